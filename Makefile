@@ -7,8 +7,8 @@ HOST = $(shell go env GOHOSTOS)-$(shell go env GOHOSTARCH)
 LDFLAGS := -s -w -X github.com/hfpipe/hfpipe/internal/cli.version=$(COMMIT)
 SCRIPTS := scripts/hf-run scripts/hf-job
 COMMANDS := $(notdir $(wildcard cmd/*)) hf-run
-SHELL_SCRIPTS = $(shell git grep -lIE '^\#!.*(/| )(ba)?sh$$' -- .ci scripts internal examples ':!*.go' ':!*/testdata/*')
-RELEASE := go run -trimpath ./internal/release
+SHELL_SCRIPTS = $(shell git grep -lIE '^\#!.*(/| )(ba)?sh$$' -- .ci scripts internal examples test tools ':!*.go' ':!*/testdata/*')
+RELEASE := go run -trimpath ./tools/release
 
 export CGO_ENABLED := 0
 # Recipes read the path from the environment, so that spaces and quotes in it stay text. Not every shell expands PREFIX=~/x.
@@ -39,19 +39,19 @@ lint:
 	shellcheck $(SHELL_SCRIPTS)
 
 race:
-	CGO_ENABLED=1 go test -race -short -count=1 ./pkg/bundle ./internal/sshlink ./internal/broker
+	CGO_ENABLED=1 go test -race -short -count=1 ./pkg/bundle ./internal/launch/ssh/sshlink ./internal/job/broker
 
 fuzz:
 	scripts/fuzz '$(or $(FUZZTIME),5m)' '$(FUZZ)'
 
 mutate:
-	go run ./internal/mutate $(AREAS)
+	go run ./tools/mutate $(AREAS)
 
 schemas:
 	HFPIPE_TEST_UPDATE=1 go test -count=1 -run 'Schemas|Generated' ./...
 
 bench: build
-	PATH="$$PWD/bin:$$PATH" go run ./bench $(BENCH)
+	PATH="$$PWD/bin:$$PATH" go run ./tools/bench $(BENCH)
 
 # The programs of one platform. Their bytes depend only on the commit and the version of Go.
 build/programs/%: FORCE

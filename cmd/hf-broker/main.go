@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/broker"
 	"github.com/hfpipe/hfpipe/internal/cli"
+	"github.com/hfpipe/hfpipe/internal/job/broker"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -6,9 +6,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/hfpipe/hfpipe/internal/bundleio"
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/secretscan"
+	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"

@@ -5,9 +5,9 @@ import (
 	"context"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/evidence"
-	"github.com/hfpipe/hfpipe/internal/evidence/collect"
-	"github.com/hfpipe/hfpipe/internal/evidence/identity"
+	"github.com/hfpipe/hfpipe/internal/eval/collect"
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/identity"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )

@@ -7,11 +7,11 @@ import (
 	"github.com/invopop/jsonschema"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/evidence"
-	"github.com/hfpipe/hfpipe/internal/evidence/collect"
-	"github.com/hfpipe/hfpipe/internal/evidence/evidencetest"
-	"github.com/hfpipe/hfpipe/internal/evidence/identity"
+	"github.com/hfpipe/hfpipe/internal/eval/collect"
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/identity"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/evidencetest"
 )
 
 func TestScripts(t *testing.T) {

@@ -5,11 +5,11 @@ import (
 	"os"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/evidence"
-	"github.com/hfpipe/hfpipe/internal/evidence/collect"
-	"github.com/hfpipe/hfpipe/internal/evidence/identity"
-	"github.com/hfpipe/hfpipe/internal/redact"
-	"github.com/hfpipe/hfpipe/internal/secretscan"
+	"github.com/hfpipe/hfpipe/internal/eval/collect"
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/identity"
+	"github.com/hfpipe/hfpipe/internal/text/redact"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/evidence"
-	"github.com/hfpipe/hfpipe/internal/evidence/collect"
-	"github.com/hfpipe/hfpipe/internal/evidence/render"
+	"github.com/hfpipe/hfpipe/internal/eval/collect"
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/render"
 )
 
 type printing struct {

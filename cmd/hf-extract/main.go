@@ -4,8 +4,8 @@ package main
 import (
 	"context"
 
-	"github.com/hfpipe/hfpipe/internal/bundleio"
 	"github.com/hfpipe/hfpipe/internal/cli"
+	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 )
 

@@ -5,10 +5,10 @@ import (
 	"context"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/evidence"
-	"github.com/hfpipe/hfpipe/internal/evidence/identity"
-	"github.com/hfpipe/hfpipe/internal/evidence/render"
-	"github.com/hfpipe/hfpipe/internal/gate"
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/gate"
+	"github.com/hfpipe/hfpipe/internal/eval/identity"
+	"github.com/hfpipe/hfpipe/internal/eval/render"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/evidence/evidencetest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/evidencetest"
 )
 
 func TestScripts(t *testing.T) {

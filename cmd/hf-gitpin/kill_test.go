@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/gittest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
 )
 
 func TestKilledCheckoutIsWholeOrAbsent(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/gittest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
 )
 
 // Each script has a server at $MIRROR. acme/bench has main at $COMMIT, and acme/stalled never answers.

@@ -11,12 +11,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/harbor"
-	"github.com/hfpipe/hfpipe/internal/harbortest"
-	"github.com/hfpipe/hfpipe/internal/harbortest/control"
-	"github.com/hfpipe/hfpipe/internal/runout"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
 )
 
 // victim is a run of three trials, one of which needs a second try, over as many attempts as it takes.
@@ -28,14 +28,14 @@ type victim struct {
 	double  *harbortest.Double
 	attempt int
 	calls   int                   // of Harbor, that were checked
-	kept    map[string]runout.Try // by task
+	kept    map[string]layout.Try // by task
 	alive   [2]*os.File           // a pipe that hf-harbor and its Harbor inherit
 }
 
 func (v *victim) begin() {
 	clitest.Must(v, os.RemoveAll(filepath.Join(v.dir, "out")))
 	v.double = harbortest.New(v, control.Settings{Faults: []control.Fault{{Kind: control.Exception, Task: "primes", Times: 1}}})
-	v.attempt, v.calls, v.kept = 0, 0, map[string]runout.Try{}
+	v.attempt, v.calls, v.kept = 0, 0, map[string]layout.Try{}
 }
 
 func (v *victim) command() *exec.Cmd {
@@ -64,7 +64,7 @@ func (v *victim) check(killed bool) {
 	_, _ = io.Copy(io.Discard, v.alive[0]) // until Harbor has ended too
 	v.alive[0].Close()
 	v.checkTrials()
-	marker, _ := runout.ParseCompletion(v.read(runout.Job{RunID: "r"}.Completion(v.attempt)))
+	marker, _ := layout.ParseCompletion(v.read(layout.Job{RunID: "r"}.Completion(v.attempt)))
 	if marker.OK() || !killed {
 		v.checkFinished(marker)
 		v.begin()
@@ -83,9 +83,9 @@ func (v *victim) checkTrials() {
 		}
 	}
 	v.calls = len(calls)
-	now := map[string]runout.Try{}
+	now := map[string]layout.Try{}
 	for _, name := range v.glob("trials/*") {
-		try, err := runout.ParseTry(v.read(name))
+		try, err := layout.ParseTry(v.read(name))
 		if err != nil {
 			continue
 		}
@@ -106,7 +106,7 @@ func (v *victim) checkTrials() {
 	v.kept = now
 }
 
-func (v *victim) checkFinished(marker runout.Completion) {
+func (v *victim) checkFinished(marker layout.Completion) {
 	if !marker.OK() || len(v.kept) != 3 || len(v.glob("results/*/*__*")) != 3 {
 		v.Fatalf("the marker is %+v, with the results %v", marker, v.glob("results/*/*"))
 	}

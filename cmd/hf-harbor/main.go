@@ -7,9 +7,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/bridge"
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/inputdir"
+	"github.com/hfpipe/hfpipe/internal/job"
+	"github.com/hfpipe/hfpipe/internal/planning/inputdir"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -40,7 +40,7 @@ func (c *command) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	marker, err := bridge.Run(ctx, bridge.Options{
+	marker, err := job.Run(ctx, job.Options{
 		Run: run, Wave: c.Wave, LoadOnly: c.LoadOnly,
 		Source: c.Source, Output: c.Output, Scratch: c.Work, Mirror: c.Mirror, Harbor: c.Harbor, Grace: c.Grace,
 		Getenv: os.Getenv, Messages: env,

@@ -9,11 +9,11 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/hfpipe/hfpipe/internal/backend"
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/launch/launcher"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/objects/drivers"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -70,8 +70,8 @@ func newLauncher(ctx context.Context, env *cli.Env) (context.Context, *launcher.
 		env.Warn(fault.Env("retrying", "%w; trying again in %v", err, wait.Round(time.Millisecond)))
 	}
 	l := &launcher.Launcher{Open: openTarget, Reporter: env, Getenv: os.Getenv, Retry: policy}
-	if data, err := backend.DataDir(); err == nil {
+	if data, err := drivers.DataDir(); err == nil {
 		l.Index = runstore.Index(filepath.Join(data, "index"))
 	}
-	return backend.WithRetryNotice(ctx, policy.Notify), l, err
+	return drivers.WithRetryNotice(ctx, policy.Notify), l, err
 }

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/backend"
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/evidence/collect"
-	"github.com/hfpipe/hfpipe/internal/jsonfield"
+	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
+	"github.com/hfpipe/hfpipe/internal/eval/collect"
 	"github.com/hfpipe/hfpipe/internal/launch/launcher"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
-	"github.com/hfpipe/hfpipe/internal/redact"
+	"github.com/hfpipe/hfpipe/internal/objects/drivers"
+	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -175,7 +175,7 @@ func (c *ls) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	store, err := backend.Open(ctx, c.Store)
+	store, err := drivers.Open(ctx, c.Store)
 	if err != nil {
 		return err
 	}

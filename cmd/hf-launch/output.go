@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/jsonfield"
+	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 

@@ -7,14 +7,14 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/hfpipe/hfpipe/internal/anongit"
-	"github.com/hfpipe/hfpipe/internal/backend"
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/inputdir"
-	"github.com/hfpipe/hfpipe/internal/jsonfield"
+	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
 	"github.com/hfpipe/hfpipe/internal/launch/launcher"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
+	"github.com/hfpipe/hfpipe/internal/objects/drivers"
+	"github.com/hfpipe/hfpipe/internal/planning/inputdir"
+	"github.com/hfpipe/hfpipe/internal/remote/anongit"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
@@ -39,7 +39,7 @@ func (f *submitFlags) submission(ctx context.Context, env *cli.Env) (s launcher.
 			return s, err
 		}
 	}
-	if s.Store, err = backend.Open(ctx, f.Store); err != nil {
+	if s.Store, err = drivers.Open(ctx, f.Store); err != nil {
 		return s, err
 	}
 	if s.Target == "" {

@@ -8,8 +8,8 @@ import (
 	"os/exec"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/launch/sshhost"
-	"github.com/hfpipe/hfpipe/internal/launch/sshtarget"
+	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshhost"
+	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshtarget"
 )
 
 func init() {

@@ -12,8 +12,8 @@ import (
 	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	sample "github.com/hfpipe/hfpipe/internal/manifest/manifesttest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	sample "github.com/hfpipe/hfpipe/internal/testkit/manifesttest"
 )
 
 // Each script starts with the sample manifests and the example tasks.

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/jsonfield"
-	"github.com/hfpipe/hfpipe/internal/planreport"
+	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
+	"github.com/hfpipe/hfpipe/internal/planning/planreport"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 

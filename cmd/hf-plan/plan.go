@@ -8,9 +8,9 @@ import (
 	"os"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/inputdir"
-	"github.com/hfpipe/hfpipe/internal/jsonfield"
-	"github.com/hfpipe/hfpipe/internal/planreport"
+	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
+	"github.com/hfpipe/hfpipe/internal/planning/inputdir"
+	"github.com/hfpipe/hfpipe/internal/planning/planreport"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"

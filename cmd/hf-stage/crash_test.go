@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/objects/objectstest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/objectstest"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
@@ -141,7 +141,7 @@ func TestInterruptLeavesNothing(t *testing.T) {
 	}
 }
 
-// TestFileSizeLimit needs no mount, so it runs where the test of a really full disk in internal/chaintest cannot.
+// TestFileSizeLimit needs no mount, so it runs where the test of a really full disk in test/chain cannot.
 func TestFileSizeLimit(t *testing.T) {
 	t.Parallel()
 	v := newVictim(t)

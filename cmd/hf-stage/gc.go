@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/keep"
+	"github.com/hfpipe/hfpipe/internal/cli/keeplocks"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
@@ -30,7 +30,7 @@ func (c *gc) Run(ctx context.Context, env *cli.Env) error {
 		return err
 	}
 	var freeable uint64
-	opts := store.CollectOptions{Keep: keep.Locks(c.Keep, env.ReadLock), Grace: c.Grace, Discard: c.Discard, Delete: c.Delete}
+	opts := store.CollectOptions{Keep: keeplocks.Locks(c.Keep, env.ReadLock), Grace: c.Grace, Discard: c.Discard, Delete: c.Delete}
 	err = s.Collect(ctx, opts, func(f store.Finding) error {
 		if f.Action == store.WouldDelete {
 			freeable += uint64(f.StoredBytes)

@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/backend"
-	"github.com/hfpipe/hfpipe/internal/bundleio"
 	"github.com/hfpipe/hfpipe/internal/cli"
+	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
+	"github.com/hfpipe/hfpipe/internal/objects/drivers"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
 	"github.com/hfpipe/hfpipe/pkg/store"
@@ -45,7 +45,7 @@ type storeFlag struct {
 }
 
 func openStore(ctx context.Context, env *cli.Env, location string) (*store.Store, error) {
-	ctx = backend.WithRetryNotice(ctx, func(err error, wait time.Duration) {
+	ctx = drivers.WithRetryNotice(ctx, func(err error, wait time.Duration) {
 		env.Note("retrying", "%v; trying again in %v", err, wait.Round(100*time.Millisecond))
 	})
 	return store.Open(ctx, location)

@@ -5,9 +5,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/hubtest"
-	"github.com/hfpipe/hfpipe/internal/miniotest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/miniotest"
 )
 
 var programs = []string{"hf-stage", "hf-bundle", "hf-verify", "hf-extract"}

@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hfpipe/hfpipe/internal/bundleio"
 	"github.com/hfpipe/hfpipe/internal/cli"
+	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )

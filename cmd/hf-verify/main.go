@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/bundleio"
 	"github.com/hfpipe/hfpipe/internal/cli"
+	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"

@@ -3,7 +3,7 @@ package harbor
 import (
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/fnmatch"
+	"github.com/hfpipe/hfpipe/internal/text/fnmatch"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )

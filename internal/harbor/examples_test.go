@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 )
 
 // TestExampleTasks runs each task's own scripts, with the container's paths moved into a temporary directory.

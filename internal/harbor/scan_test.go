@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/harbortest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/parallel"
+	"github.com/hfpipe/hfpipe/internal/sys/parallel"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/hfpipe/hfpipe/internal/ignore"
+	"github.com/hfpipe/hfpipe/internal/text/ignore"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 

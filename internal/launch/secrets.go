@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/secretscan"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )

@@ -3,7 +3,7 @@ package objects
 import (
 	"io"
 
-	"github.com/hfpipe/hfpipe/internal/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 )
 
 // Spool holds a stream until it is known to be good, and then serves as [Content.Data]. Close discards it.

@@ -9,13 +9,13 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/hfpipe/hfpipe/internal/frames"
-	"github.com/hfpipe/hfpipe/internal/ignore"
-	"github.com/hfpipe/hfpipe/internal/pack"
-	"github.com/hfpipe/hfpipe/internal/rules"
-	"github.com/hfpipe/hfpipe/internal/secretscan"
-	"github.com/hfpipe/hfpipe/internal/tree"
-	"github.com/hfpipe/hfpipe/internal/ustar"
+	"github.com/hfpipe/hfpipe/internal/payload/frames"
+	"github.com/hfpipe/hfpipe/internal/payload/pack"
+	"github.com/hfpipe/hfpipe/internal/payload/rules"
+	"github.com/hfpipe/hfpipe/internal/payload/tree"
+	"github.com/hfpipe/hfpipe/internal/payload/ustar"
+	"github.com/hfpipe/hfpipe/internal/text/ignore"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -7,9 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hfpipe/hfpipe/internal/fsys"
-	"github.com/hfpipe/hfpipe/internal/realpath"
-	"github.com/hfpipe/hfpipe/internal/stagedir"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -33,7 +32,7 @@ func (b *Builder) Stream(ctx context.Context, w io.Writer) (*Manifest, error) {
 
 // Save writes a bundle directory, durably and whole or not at all. dest must be absent or empty, and outside the tree.
 func (b *Builder) Save(ctx context.Context, dest string) (m *Manifest, err error) {
-	if b.tar == nil && liesIn(realpath.Clean(dest), b.dir) {
+	if b.tar == nil && liesIn(fsys.Clean(dest), b.dir) {
 		return nil, fault.Reject("output_inside", "the output would lie inside the tree that is bundled").At(dest).
 			WithHint("write it outside %s", fault.Quote(b.dir))
 	}
@@ -67,8 +66,8 @@ func liesIn(path, dir string) bool {
 	if err != nil {
 		return false
 	}
-	existing, err := realpath.Resolve(path)
-	for ; err != nil && path != filepath.Dir(path); existing, err = realpath.Resolve(path) {
+	existing, err := fsys.Resolve(path)
+	for ; err != nil && path != filepath.Dir(path); existing, err = fsys.Resolve(path) {
 		path = filepath.Dir(path)
 	}
 	for ; ; existing = filepath.Dir(existing) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/pack"
+	"github.com/hfpipe/hfpipe/internal/payload/pack"
 )
 
 // Change is one path at which another tree differs from a bundle's.

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hfpipe/hfpipe/internal/fsys"
-	"github.com/hfpipe/hfpipe/internal/stagedir"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )

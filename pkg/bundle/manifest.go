@@ -3,7 +3,7 @@ package bundle
 import (
 	"crypto/sha256"
 
-	"github.com/hfpipe/hfpipe/internal/ustar"
+	"github.com/hfpipe/hfpipe/internal/payload/ustar"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )

@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/rules"
-	"github.com/hfpipe/hfpipe/internal/ustar"
+	"github.com/hfpipe/hfpipe/internal/payload/rules"
+	"github.com/hfpipe/hfpipe/internal/payload/ustar"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/hfpipe/hfpipe/internal/ustar"
+	"github.com/hfpipe/hfpipe/internal/payload/ustar"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -7,8 +7,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/hfpipe/hfpipe/internal/unpack"
-	"github.com/hfpipe/hfpipe/internal/ustar"
+	"github.com/hfpipe/hfpipe/internal/payload/unpack"
+	"github.com/hfpipe/hfpipe/internal/payload/ustar"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

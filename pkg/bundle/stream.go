@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/ustar"
+	"github.com/hfpipe/hfpipe/internal/payload/ustar"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

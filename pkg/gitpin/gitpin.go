@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/stagedir"
+	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/gittest"
+	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

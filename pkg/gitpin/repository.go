@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/anongit"
+	"github.com/hfpipe/hfpipe/internal/remote/anongit"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/manifest/manifesttest"
+	"github.com/hfpipe/hfpipe/internal/testkit/manifesttest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )

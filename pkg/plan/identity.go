@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )

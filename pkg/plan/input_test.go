@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	sample "github.com/hfpipe/hfpipe/internal/manifest/manifesttest"
+	sample "github.com/hfpipe/hfpipe/internal/testkit/manifesttest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/manifest"
-	"github.com/hfpipe/hfpipe/internal/storepath"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/storepath"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )

@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"github.com/hfpipe/hfpipe/internal/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/hfpipe/hfpipe/internal/manifest"
-	sample "github.com/hfpipe/hfpipe/internal/manifest/manifesttest"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	sample "github.com/hfpipe/hfpipe/internal/testkit/manifesttest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -36,7 +36,7 @@ func TestImportsDoNoIO(t *testing.T) {
 			}
 		}
 	}
-	if !slices.Contains(seen, "internal/strictyaml") {
+	if !slices.Contains(seen, "internal/text/strictyaml") {
 		t.Errorf("the walk saw only %v", seen)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

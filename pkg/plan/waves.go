@@ -6,7 +6,7 @@ import (
 
 	"github.com/shopspring/decimal"
 
-	"github.com/hfpipe/hfpipe/internal/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"

@@ -16,7 +16,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
-	"github.com/hfpipe/hfpipe/internal/objects/objectstest"
+	"github.com/hfpipe/hfpipe/internal/testkit/objectstest"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"

@@ -13,14 +13,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/hub"
-	"github.com/hfpipe/hfpipe/internal/hubtest"
-	"github.com/hfpipe/hfpipe/internal/miniotest"
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/bucketstore"
 	"github.com/hfpipe/hfpipe/internal/objects/s3store"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/hub"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/miniotest"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
 

@@ -3,7 +3,7 @@ package store_test
 import (
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
 

@@ -12,9 +12,9 @@ import (
 	"io"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/backend"
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/storepath"
+	"github.com/hfpipe/hfpipe/internal/objects/drivers"
+	"github.com/hfpipe/hfpipe/internal/run/storepath"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -28,7 +28,7 @@ type Store struct{ objects objects.Store }
 // "" means $HFPIPE_STORE, or else hfpipe/store in the user's data directory.
 // A store that does not exist is empty, and the first [Store.Put] creates it.
 func Open(ctx context.Context, location string) (*Store, error) {
-	o, err := backend.Open(ctx, location)
+	o, err := drivers.Open(ctx, location)
 	if err != nil {
 		return nil, err
 	}

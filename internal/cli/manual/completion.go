@@ -7,7 +7,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/hfpipe/hfpipe/internal/shell"
+	"github.com/hfpipe/hfpipe/internal/text/shell"
 )
 
 // Completion returns the script for the shell of that name: bash, zsh or fish. It knows no other.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 )
 
 // shell runs a script, which must say nothing on stderr, in a folder that holds only run.yaml.

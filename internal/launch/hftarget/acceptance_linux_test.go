@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/gittest"
-	"github.com/hfpipe/hfpipe/internal/harbortest/control"
-	"github.com/hfpipe/hfpipe/internal/hubtest"
-	"github.com/hfpipe/hfpipe/internal/launch/launchtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
+	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 )
 
 var verdictLine = regexp.MustCompile(`(?m)^(PASS|FAIL) (\S+)`)

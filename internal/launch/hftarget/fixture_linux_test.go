@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/hubtest"
-	"github.com/hfpipe/hfpipe/internal/launch/launchtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 )
 
 const storeBucket = launchtest.Namespace + "/jobs-artifacts"

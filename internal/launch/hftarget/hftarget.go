@@ -14,11 +14,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/hub"
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/bucketstore"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/hub"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )

@@ -11,10 +11,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/hubtest"
-	"github.com/hfpipe/hfpipe/internal/launch/launchtest"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/runout"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 )
 
 const downloadsInFlight = 8
@@ -24,7 +24,7 @@ func (t *Target) Output() string { return t.output.URI(t.folder()) }
 
 // ReadOutput implements [launch.Target].
 func (t *Target) ReadOutput(ctx context.Context, name string) ([]byte, error) {
-	return objects.ReadAll(ctx, t.output, name, runout.MaxRecordBytes)
+	return objects.ReadAll(ctx, t.output, name, layout.MaxRecordBytes)
 }
 
 // FetchOutput implements [launch.Target]. A file that a running Job removes meanwhile is left out.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/shopspring/decimal"
 
-	"github.com/hfpipe/hfpipe/internal/hub"
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/toolkit"
+	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
+	"github.com/hfpipe/hfpipe/internal/remote/hub"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"

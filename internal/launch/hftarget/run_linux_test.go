@@ -11,13 +11,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/harbortest/control"
-	"github.com/hfpipe/hfpipe/internal/hubtest"
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/launch/launchtest"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
-	"github.com/hfpipe/hfpipe/internal/runout"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
+	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
@@ -120,7 +120,7 @@ func TestCancelAndRetryFromAnotherMachine(t *testing.T) {
 	s.Must("hf-run", "retry", run.RunID)
 	jobs := s.hub.WaitJobs()
 	status, tries := s.Wait(run.RunID, launch.Succeeded), launchtest.Tries(t, s.Fetch(run.RunID))
-	kept := slices.ContainsFunc(tries, func(try runout.Try) bool { return try.JobAttempt == 1 })
+	kept := slices.ContainsFunc(tries, func(try layout.Try) bool { return try.JobAttempt == 1 })
 	if status.Jobs[0].Attempt != 2 || len(jobs) != 2 || !slices.Equal(jobs[0].Spec.Volumes, jobs[1].Spec.Volumes) || len(tries) != launchtest.Trials || !kept {
 		t.Errorf("%d Jobs, tries %+v: %+v", len(jobs), tries, status)
 	}

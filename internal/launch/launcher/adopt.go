@@ -7,7 +7,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
-	"github.com/hfpipe/hfpipe/internal/realpath"
-	"github.com/hfpipe/hfpipe/internal/stagedir"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -39,7 +39,7 @@ func (h *Handle) Fetch(ctx context.Context, dest string, merge func(context.Cont
 		h.Warn(fault.Reject("summaries_unmerged", "the summaries of the Jobs cannot be merged: %w", err))
 	}
 	for _, summary := range summaries {
-		fetched.Summaries = append(fetched.Summaries, filepath.Join(realpath.Clean(dest), summary))
+		fetched.Summaries = append(fetched.Summaries, filepath.Join(fsys.Clean(dest), summary))
 	}
 	if status.State != launch.Succeeded {
 		h.Warn(fault.Reject("run_incomplete", "the state of run %s is %s, so these may not be all of its results", h.run.RunID, status.State))

@@ -15,7 +15,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"

@@ -13,22 +13,22 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
-	"github.com/hfpipe/hfpipe/internal/runout"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
-func (f *fixture) place(wave int) runout.Job {
-	return runout.Job{RunID: "run", Wave: f.Requests[wave].Wave}
+func (f *fixture) place(wave int) layout.Job {
+	return layout.Job{RunID: "run", Wave: f.Requests[wave].Wave}
 }
 
-func (f *fixture) complete(wave int, state launch.State, status runout.Status, trials runout.Counts) {
+func (f *fixture) complete(wave int, state launch.State, status layout.Status, trials layout.Counts) {
 	f.service.jobs[wave].State = state
-	f.writeOutput(f.place(wave).Completion(1), runout.Completion{SchemaVersion: runout.CompletionSchema, Status: status, Trials: trials})
+	f.writeOutput(f.place(wave).Completion(1), layout.Completion{SchemaVersion: layout.CompletionSchema, Status: status, Trials: trials})
 }
 
 func (f *fixture) succeed(wave int) {
-	f.complete(wave, launch.Succeeded, runout.Succeeded, runout.Counts{Planned: 1, Completed: 1})
+	f.complete(wave, launch.Succeeded, layout.Succeeded, layout.Counts{Planned: 1, Completed: 1})
 }
 
 // ageSecond makes the second Job an hour old, and gives it a heartbeat of that age unless it is negative.
@@ -36,7 +36,7 @@ func (f *fixture) ageSecond(heartbeat time.Duration) {
 	const wave = 1
 	f.service.jobs[wave].Created = time.Now().Add(-time.Hour)
 	if heartbeat >= 0 {
-		beat := runout.Heartbeat{SchemaVersion: runout.HeartbeatSchema, Time: time.Now().Add(-heartbeat), StaleAfterSeconds: 600}
+		beat := layout.Heartbeat{SchemaVersion: layout.HeartbeatSchema, Time: time.Now().Add(-heartbeat), StaleAfterSeconds: 600}
 		f.writeOutput(f.place(wave).Heartbeat(1), beat)
 	}
 }
@@ -65,9 +65,9 @@ func TestStatusAndRetry(t *testing.T) {
 			f.succeed(1)
 			f.service.output[f.place(1).Completion(1)] = []byte(`{"status":"succeeded"`)
 		}, launch.Failed, false, retried},
-		"marker says failed": {func(f *fixture) { f.complete(1, launch.Succeeded, runout.Failed, runout.Counts{Planned: 1}) }, launch.Failed, false, retried},
+		"marker says failed": {func(f *fixture) { f.complete(1, launch.Succeeded, layout.Failed, layout.Counts{Planned: 1}) }, launch.Failed, false, retried},
 		"no try left": {
-			func(f *fixture) { f.complete(1, launch.Failed, runout.Failed, runout.Counts{Planned: 1, Failed: 1}) }, launch.Failed, false, "tries_exhausted",
+			func(f *fixture) { f.complete(1, launch.Failed, layout.Failed, layout.Counts{Planned: 1, Failed: 1}) }, launch.Failed, false, "tries_exhausted",
 		},
 		"never started": {func(f *fixture) { f.service.jobs = f.service.jobs[:1] }, launch.Missing, false, "job-1#1(adopted) job-2#1"},
 	} {

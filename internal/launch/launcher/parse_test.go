@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )

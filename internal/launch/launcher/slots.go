@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
+	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/toolkit"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"

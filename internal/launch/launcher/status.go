@@ -9,8 +9,8 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/retry"
-	"github.com/hfpipe/hfpipe/internal/runout"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 )
 
 // entrypoint is the command of a request that nobody has edited. Only it promises a heartbeat and a completion marker.
@@ -52,14 +52,14 @@ func (h *Handle) jobStatus(ctx context.Context, s slot) (runreport.JobStatus, er
 	job, request := s.job(), s.request
 	status := runreport.JobStatus{
 		Name: request.Name, ID: job.ID, Attempt: s.attempt(), State: job.State, Message: job.Message, URL: job.URL,
-		Trials: runout.Counts{Planned: request.TrialCount},
+		Trials: layout.Counts{Planned: request.TrialCount},
 	}
 	if job.State == launch.Missing || job.State == launch.Pending {
 		return status, nil
 	}
-	place, promised := runout.Job{RunID: request.RunID, Wave: request.Wave, LoadOnly: request.LoadOnly}, request.Command[0] == entrypoint
+	place, promised := layout.Job{RunID: request.RunID, Wave: request.Wave, LoadOnly: request.LoadOnly}, request.Command[0] == entrypoint
 	if job.State.Ended() {
-		marker, found, err := readOutput(ctx, h.target, place.Completion(s.attempt()), runout.ParseCompletion)
+		marker, found, err := readOutput(ctx, h.target, place.Completion(s.attempt()), layout.ParseCompletion)
 		if err != nil {
 			return status, err
 		}
@@ -74,7 +74,7 @@ func (h *Handle) jobStatus(ctx context.Context, s slot) (runreport.JobStatus, er
 			return status, nil
 		}
 	}
-	beat, found, err := readOutput(ctx, h.target, place.Heartbeat(s.attempt()), runout.ParseHeartbeat)
+	beat, found, err := readOutput(ctx, h.target, place.Heartbeat(s.attempt()), layout.ParseHeartbeat)
 	if found {
 		status.Heartbeat, status.Trials = beat.Time, beat.Trials
 	} else {

@@ -14,11 +14,11 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/launch/supervise"
+	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
-	"github.com/hfpipe/hfpipe/internal/realpath"
-	"github.com/hfpipe/hfpipe/internal/runout"
-	"github.com/hfpipe/hfpipe/internal/toolkit"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
@@ -37,7 +37,7 @@ func (m Machine) Jobs(runID string) supervise.Jobs {
 func (m Machine) output() string { return filepath.Join(string(m), "local", "output") }
 
 // Results returns the folder that the Jobs of a run write to.
-func (m Machine) Results(runID string) string { return filepath.Join(m.output(), runout.RunDir(runID)) }
+func (m Machine) Results(runID string) string { return filepath.Join(m.output(), layout.RunDir(runID)) }
 
 func (m Machine) path(volume plan.Volume) string {
 	if volume.Prefix == "" {
@@ -88,7 +88,7 @@ func (m Machine) Process(request plan.Job, secrets launch.Secrets) (supervise.Pr
 // searchPath makes relative entries absolute, since the Job has another working directory.
 func searchPath(first, path string) string {
 	for _, dir := range filepath.SplitList(path) {
-		if dir, err := realpath.Abs(dir); err == nil {
+		if dir, err := fsys.Abs(dir); err == nil {
 			first += string(filepath.ListSeparator) + dir
 		}
 	}
@@ -101,7 +101,7 @@ func (m Machine) ReadOutput(ctx context.Context, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return objects.ReadAll(ctx, output, name, runout.MaxRecordBytes)
+	return objects.ReadAll(ctx, output, name, layout.MaxRecordBytes)
 }
 
 // WalkResults calls visit with each regular file of a run's results. Links are left out, so nothing outside is read.

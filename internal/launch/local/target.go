@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hfpipe/hfpipe/internal/backend"
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
+	"github.com/hfpipe/hfpipe/internal/objects/drivers"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -39,7 +39,7 @@ func Open(_ context.Context, run *launch.Run) (launch.Target, error) {
 	if _, isDir := run.Store.(*dirstore.Store); isDir {
 		return &target{run, Machine(run.Store.URI("")), true}, nil
 	}
-	data, err := backend.DataDir()
+	data, err := drivers.DataDir()
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/runout"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -19,7 +19,7 @@ type Status struct {
 	Output           string        `json:"output"`
 	LoadOnly         bool          `json:"load_only"`
 	State            launch.State  `json:"state" jsonschema:"enum=pending,enum=running,enum=succeeded,enum=failed,enum=cancelled,enum=missing"`
-	Trials           runout.Counts `json:"trials"`
+	Trials           layout.Counts `json:"trials"`
 	Jobs             []JobStatus   `json:"jobs"`
 }
 
@@ -34,8 +34,8 @@ type JobStatus struct {
 	Heartbeat time.Time    `json:"heartbeat,omitzero"`
 	// Stale says that the Job runs, and has given no sign of life for longer than its policy allows.
 	Stale    bool             `json:"stale"`
-	Trials   runout.Counts    `json:"trials"`
-	Problems []runout.Problem `json:"problems,omitempty"`
+	Trials   layout.Counts    `json:"trials"`
+	Problems []layout.Problem `json:"problems,omitempty"`
 }
 
 // Err says why the run has not succeeded, if it has not.

@@ -3,7 +3,7 @@ package runreport
 import (
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 )
 
 func TestSchemas(t *testing.T) {

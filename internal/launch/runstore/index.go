@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/hfpipe/hfpipe/internal/backend"
-	"github.com/hfpipe/hfpipe/internal/manifest"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/objects/drivers"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -61,7 +61,7 @@ func (i Index) Locate(ctx context.Context, runID, store, usual string, look func
 	}
 	var searched []string
 	for _, location := range candidates {
-		s, err := backend.Open(ctx, location)
+		s, err := drivers.Open(ctx, location)
 		if err != nil {
 			return nil, err
 		}

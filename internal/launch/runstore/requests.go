@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/secretscan"
-	"github.com/hfpipe/hfpipe/internal/shell"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
+	"github.com/hfpipe/hfpipe/internal/text/shell"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"

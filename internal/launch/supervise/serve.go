@@ -20,8 +20,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/redact"
-	"github.com/hfpipe/hfpipe/internal/stagedir"
+	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
+	"github.com/hfpipe/hfpipe/internal/text/redact"
 )
 
 const scratchPrefix = "hfpipe-job."

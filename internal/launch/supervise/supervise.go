@@ -20,9 +20,9 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/realpath"
-	"github.com/hfpipe/hfpipe/internal/retry"
-	"github.com/hfpipe/hfpipe/internal/stagedir"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -81,11 +81,11 @@ func (j Jobs) Start(p Process) (launch.Job, error) {
 	if err != nil {
 		return launch.Job{}, err
 	}
-	dir, err := realpath.Abs(string(j))
+	dir, err := fsys.Abs(string(j))
 	if err != nil {
 		return launch.Job{}, err
 	}
-	temp, err := realpath.Abs(os.TempDir())
+	temp, err := fsys.Abs(os.TempDir())
 	if err != nil {
 		return launch.Job{}, err
 	}

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
 	"github.com/hfpipe/hfpipe/internal/launch"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 )
 
 func TestMain(m *testing.M) {

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/hfpipe/hfpipe/internal/hub"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/remote/hub"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

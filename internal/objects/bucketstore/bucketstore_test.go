@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
-	"github.com/hfpipe/hfpipe/internal/hub"
-	"github.com/hfpipe/hfpipe/internal/hubtest"
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/bucketstore"
-	"github.com/hfpipe/hfpipe/internal/objects/objectstest"
+	"github.com/hfpipe/hfpipe/internal/remote/hub"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
+	"github.com/hfpipe/hfpipe/internal/testkit/objectstest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -18,7 +18,7 @@ import (
 	"syscall"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/realpath"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -32,7 +32,7 @@ type Store struct{ root string }
 
 // New returns the store at dir, which need not exist.
 func New(dir string) (*Store, error) {
-	root, err := realpath.Abs(dir)
+	root, err := fsys.Abs(dir)
 	if err != nil {
 		return nil, err
 	}

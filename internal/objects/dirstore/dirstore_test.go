@@ -11,10 +11,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/clitest"
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
-	"github.com/hfpipe/hfpipe/internal/objects/objectstest"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/objectstest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

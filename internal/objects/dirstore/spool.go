@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/hfpipe/hfpipe/internal/fsys"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/redact"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

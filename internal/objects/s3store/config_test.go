@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/miniotest"
+	"github.com/hfpipe/hfpipe/internal/testkit/miniotest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/retry"
-	"github.com/hfpipe/hfpipe/internal/storepath"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/run/storepath"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 
-	"github.com/hfpipe/hfpipe/internal/miniotest"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/testkit/miniotest"
 )
 
 const payloadKey = "benchmark-bundles/sha256/abc/payload.tar.zst"

@@ -16,11 +16,11 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/hfpipe/hfpipe/internal/miniotest"
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/objects/objectstest"
 	"github.com/hfpipe/hfpipe/internal/objects/s3store"
-	"github.com/hfpipe/hfpipe/internal/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/testkit/miniotest"
+	"github.com/hfpipe/hfpipe/internal/testkit/objectstest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 

@@ -1,2 +1,0 @@
-// Package docstest holds the whole manual against the programs and the tree. An example is tested beside what it runs.
-package docstest

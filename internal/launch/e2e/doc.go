@@ -1,2 +1,0 @@
-// Package e2e holds only tests: hf-run, hf-launch and hf-job as an operator uses them, on the local target.
-package e2e

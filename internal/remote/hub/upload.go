@@ -1,0 +1,128 @@
+package hub
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/xet"
+	"github.com/hfpipe/hfpipe/pkg/fault"
+)
+
+const (
+	// An upload holds xorbsInFlight+1 xorbs of xorbBytes in memory.
+	xorbBytes     = 16 << 20
+	xorbsInFlight = 4
+	// grantMargin is how long before its end a CAS token is replaced.
+	grantMargin = 30 * time.Second
+	// shardPatience multiplies the stall timeout for a large shard, which the CAS checks in silence.
+	shardPatience = 10
+)
+
+// Upload stores size bytes of r in the CAS and returns their hash, for [Bucket.Add]. Until then no path shows them.
+// progress is called concurrently, with the bytes sent so far.
+func (b *Bucket) Upload(ctx context.Context, r io.Reader, size int64, progress func(done int64)) (xet.Hash, error) {
+	var sent atomic.Int64
+	count := func(n int) { progress(min(size, sent.Add(int64(n)))) }
+	encoder := xet.Encoder{XorbBytes: xorbBytes, InFlight: xorbsInFlight, Send: func(ctx context.Context, xorb xet.Xorb, body []byte) error {
+		return b.postCAS(ctx, "/v1/xorbs/default/"+xorb.Hash.String(), body, count)
+	}}
+	shard, err := encoder.Encode(ctx, r, size)
+	if err != nil {
+		return xet.Hash{}, err
+	}
+	body := shard.Bytes()
+	if len(body) > xet.MaxShardBytes {
+		return xet.Hash{}, fault.Reject("too_large", "the file has more chunks than one upload can name").At(b.URI())
+	}
+	if size > xorbBytes {
+		ctx = retry.WithStall(ctx, shardPatience*b.client.config.Retry.Stall)
+	}
+	if err := b.postCAS(ctx, "/v1/shards", body, func(int) {}); err != nil {
+		return xet.Hash{}, err
+	}
+	progress(size)
+	return shard.Files[0].Hash, nil
+}
+
+// casGrant lets its bearer write to the CAS for a while.
+type casGrant struct {
+	URL     string `json:"casUrl"`
+	Token   string `json:"accessToken"`
+	Expires int64  `json:"exp"`
+}
+
+func (g *casGrant) complete() bool { return g.URL != "" && g.Token != "" }
+
+// writeGrant returns the current grant, or a new one if that is about to end or has the rejected token.
+func (b *Bucket) writeGrant(ctx context.Context, rejected string) (casGrant, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.grant.Token != rejected && time.Until(time.Unix(b.grant.Expires, 0)) > grantMargin {
+		return b.grant, nil
+	}
+	var grant casGrant
+	if err := b.client.call(ctx, http.MethodGet, b.route("/xet-write-token"), nil, &grant); err != nil {
+		return casGrant{}, err
+	}
+	grant.URL = strings.TrimRight(grant.URL, "/")
+	if cas, ok := parseBase(grant.URL); !ok || cas.Scheme != "https" && strings.HasPrefix(b.client.config.Endpoint, "https:") {
+		return casGrant{}, fault.Env("hub_answer", "the Hub names a CAS whose address is malformed or not https").At(b.URI())
+	}
+	b.grant = grant
+	return grant, nil
+}
+
+// casAnswer has one of its fields, whose value only tells whether the CAS knew the object before.
+type casAnswer struct {
+	WasInserted *bool `json:"was_inserted"`
+	Result      *int  `json:"result"`
+}
+
+func (a *casAnswer) complete() bool { return a.WasInserted != nil || a.Result != nil }
+
+// postCAS sends a xorb or a shard, either of which may safely arrive twice.
+func (b *Bucket) postCAS(ctx context.Context, path string, body []byte, count func(int)) error {
+	var furthest atomic.Int64
+	post := func(rejected string) (token string, err error) {
+		grant, err := b.writeGrant(ctx, rejected)
+		if err != nil {
+			return "", err
+		}
+		req, err := newRequest(ctx, http.MethodPost, grant.URL+path, grant.Token, "application/octet-stream", body)
+		if err != nil {
+			return "", err
+		}
+		req.Body = io.NopCloser(&countedBody{body: bytes.NewReader(body), furthest: &furthest, count: count})
+		_, err = b.client.exchange(req, new(casAnswer))
+		return grant.Token, err
+	}
+	return b.client.config.Retry.Do(ctx, func() error {
+		token, err := post("")
+		if token != "" && statusOf(err) == http.StatusUnauthorized {
+			_, err = post(token)
+		}
+		return err
+	})
+}
+
+// countedBody counts each byte once, however often it is sent.
+type countedBody struct {
+	body     *bytes.Reader
+	furthest *atomic.Int64
+	count    func(int)
+}
+
+func (c *countedBody) Read(p []byte) (int, error) {
+	n, err := c.body.Read(p)
+	at := c.body.Size() - int64(c.body.Len())
+	if before := c.furthest.Load(); at > before && c.furthest.CompareAndSwap(before, at) {
+		c.count(int(at - before))
+	}
+	return n, err
+}

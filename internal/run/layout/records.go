@@ -1,0 +1,139 @@
+package layout
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/hfpipe/hfpipe/pkg/fault"
+)
+
+// Schema versions of the records.
+const (
+	HeartbeatSchema  = "hfpipe/heartbeat/v1"
+	CompletionSchema = "hfpipe/completion/v1"
+	TrySchema        = "hfpipe/try/v1"
+)
+
+// MaxTries is how often a trial is run, over all attempts of its Job, before it counts as failed.
+const MaxTries = 3
+
+// MaxRecordBytes is more than any record takes, even a marker that names 10,000 summaries. A reader need not fetch more.
+const MaxRecordBytes = 4 << 20
+
+// Counts says how far a Job's trials are. The rest, Planned less Completed and Failed, is pending.
+type Counts struct {
+	Planned   int `json:"planned"`
+	Completed int `json:"completed"` // have a reward, which may be 0
+	Failed    int `json:"failed"`    // have used up their tries
+}
+
+// Pending returns how many trials another attempt would run.
+func (c Counts) Pending() int { return c.Planned - c.Completed - c.Failed }
+
+// Attempt says which Job wrote a record.
+type Attempt struct {
+	RunID   string `json:"run_id"`
+	Wave    string `json:"wave,omitempty"`
+	Attempt int    `json:"attempt" jsonschema:"minimum=1"`
+	JobID   string `json:"job_id,omitempty"`
+}
+
+// Heartbeat shows that a Job lives, and how far it is.
+type Heartbeat struct {
+	SchemaVersion string `json:"schema_version" jsonschema:"enum=hfpipe/heartbeat/v1"`
+	Attempt
+	Time              time.Time `json:"time"`
+	StaleAfterSeconds int       `json:"stale_after_seconds" jsonschema:"minimum=1"`
+	Trials            Counts    `json:"trials"`
+}
+
+// Stale reports whether a live Job would have written another heartbeat by now.
+func (h Heartbeat) Stale(now time.Time) bool {
+	return now.Sub(h.Time) > time.Duration(h.StaleAfterSeconds)*time.Second
+}
+
+// Status is how an attempt ended.
+type Status string
+
+// The ends of an attempt.
+const (
+	Succeeded Status = "succeeded" // every planned trial has a reward
+	Loaded    Status = "loaded"    // a load-only run did all that it does
+	Failed    Status = "failed"
+)
+
+// Completion is the marker that an attempt ran to its end, and that its other files are whole.
+type Completion struct {
+	SchemaVersion string `json:"schema_version" jsonschema:"enum=hfpipe/completion/v1"`
+	Attempt
+	Status           Status    `json:"status" jsonschema:"enum=succeeded,enum=loaded,enum=failed"`
+	PlanDigest       string    `json:"plan_digest"`
+	SourceLockDigest string    `json:"source_lock_digest"`
+	Time             time.Time `json:"time"`
+	Trials           Counts    `json:"trials"`
+	// Summaries names the summary of each execution, from the top of the output.
+	Summaries []string `json:"summaries,omitempty"`
+	// MaskedFiles counts the files of this attempt in which a secret value was masked.
+	MaskedFiles int       `json:"masked_files,omitempty"`
+	Problems    []Problem `json:"problems,omitempty"`
+}
+
+// OK reports whether the attempt did what it was started for.
+func (c Completion) OK() bool { return c.Status == Succeeded || c.Status == Loaded }
+
+// Problem is one reason for a failure. Its text is redacted and bounded.
+type Problem struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	Hint    string `json:"hint,omitempty"`
+}
+
+// Try records one run of a trial.
+type Try struct {
+	SchemaVersion string `json:"schema_version" jsonschema:"enum=hfpipe/try/v1"`
+	TrialID       string `json:"trial_id"`
+	TrialDigest   string `json:"trial_digest"`
+	ExecutionID   string `json:"execution_id"`
+	TaskName      string `json:"task_name"`
+	TaskDigest    string `json:"task_digest"`
+	// LogicalAttempt is the trial's place among the manifest's execution.attempts.
+	LogicalAttempt int `json:"logical_attempt" jsonschema:"minimum=1"`
+	Try            int `json:"try" jsonschema:"minimum=1,maximum=3"`
+	JobAttempt     int `json:"job_attempt" jsonschema:"minimum=1"`
+	// HarborVersion is what Harbor said of itself.
+	HarborVersion string `json:"harbor_version,omitempty"`
+	// Problem is absent if the try has a reward, and so is the trial's result.
+	Problem *Problem `json:"problem,omitempty"`
+	// Dir holds Harbor's files of the try, if it wrote any. It is named from the top of the output.
+	Dir string `json:"dir,omitempty"`
+}
+
+// ParseHeartbeat reads a heartbeat. It may meet one half written, and a later read then succeeds.
+func ParseHeartbeat(data []byte) (h Heartbeat, err error) {
+	err = parse(data, &h, &h.SchemaVersion, HeartbeatSchema)
+	return h, err
+}
+
+// ParseCompletion reads a completion marker.
+func ParseCompletion(data []byte) (c Completion, err error) {
+	err = parse(data, &c, &c.SchemaVersion, CompletionSchema)
+	return c, err
+}
+
+// ParseTry reads the record of a try.
+func ParseTry(data []byte) (t Try, err error) {
+	err = parse(data, &t, &t.SchemaVersion, TrySchema)
+	return t, err
+}
+
+// parse passes over unknown keys, which a later release may add under the same version.
+func parse(data []byte, record any, version *string, want string) error {
+	if err := json.Unmarshal(data, record); err != nil {
+		return fault.Reject("bad_record", "not a whole %s record: %w", want, err)
+	}
+	if *version != want {
+		return fault.Reject("unknown_schema", "schema_version is %q, not %q", *version, want).
+			WithHint("read it with the release of hfpipe that started the run")
+	}
+	return nil
+}

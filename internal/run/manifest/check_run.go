@@ -1,0 +1,109 @@
+package manifest
+
+import "github.com/hfpipe/hfpipe/internal/text/strictyaml"
+
+// setupSeconds is the time that a remote Job must have beyond a wave's.
+const setupSeconds = 4800
+
+func (m *Manifest) checkExecution() {
+	e, at := &m.Execution, m.at("execution")
+	if c := e.Controller; c != nil && c.StaleAfterSeconds < 3*c.HeartbeatSeconds {
+		at.At("controller.stale_after_seconds").Reject("must be at least 3 × heartbeat_seconds, which is %d", 3*c.HeartbeatSeconds)
+	}
+	if env, f := e.Environment, at.Key("environment"); env != nil && f.Key("type").Sound() {
+		if env.Type == Host && !f.Key("import_path").Given() {
+			f.Key("import_path").Record("missing_field", "is required when the type is host: Harbor has no host environment of its own").
+				WithHint("write environment: {type: host, import_path: package.module:Class}")
+		}
+		presentExactly(f.Key("import_path"), env.Type == Host, "the type is host")
+		rejectSecretKeys(f.Key("kwargs"))
+	}
+	m.checkServingProfile()
+}
+
+func (m *Manifest) checkServingProfile() {
+	e, at := &m.Execution, m.at("execution.serving_profile")
+	profile := e.ServingProfile
+	if profile == nil {
+		return
+	}
+	for _, field := range []struct {
+		key, twin string
+		equal     bool
+	}{
+		{"concurrency", "concurrent_trials", profile.Concurrency == e.ConcurrentTrials},
+		{"server_context_tokens", "server_context_tokens", profile.ServerContextTokens == e.ServerContextTokens},
+		{"max_output_tokens", "max_output_tokens", profile.MaxOutputTokens == e.MaxOutputTokens},
+		{"reasoning_required", "reasoning_required", profile.ReasoningRequired == e.ReasoningRequired},
+	} {
+		if !field.equal && m.at("execution").Key(field.twin).Sound() {
+			at.Key(field.key).Reject("must equal execution.%s", field.twin)
+		}
+	}
+	if at.Key("sample_task_names").Sound() && profile.SampleTaskCount != len(profile.SampleTaskNames) {
+		at.Key("sample_task_count").Reject("must be the number of sample_task_names, which is %d", len(profile.SampleTaskNames))
+	}
+	presentExactly(m.at("remote"), true, "there is a serving_profile")
+	if m.at("matrix").Sound() && len(m.Matrix.Cells()) != 1 {
+		at.Reject("describes one cell, and the matrix has %d", len(m.Matrix.Cells()))
+	}
+}
+
+func (m *Manifest) checkArtifacts() {
+	if m.Artifacts == nil {
+		return
+	}
+	at := m.at("artifacts.trial_evidence")
+	if e := m.Artifacts.TrialEvidence; e != nil && at.Key("workspace_max_total_bytes").Sound() && e.WorkspaceMaxFileBytes > e.WorkspaceMaxTotalBytes {
+		at.Key("workspace_max_file_bytes").Reject("must be at most workspace_max_total_bytes")
+	}
+	if m.Remote != nil && len(m.Matrix.Deployments) > 0 {
+		presentExactly(at, true, "a run with inference has a remote block")
+	}
+}
+
+func (m *Manifest) checkPublishing() {
+	p, at := m.Publishing, m.at("publishing")
+	if p == nil {
+		return
+	}
+	bothOrNeither(at, "index_dataset", "index_dataset_visibility")
+	if p.IndexDataset != "" && p.IndexDataset == p.Dataset {
+		at.Key("index_dataset").Reject("must differ from dataset")
+	}
+	if at.Key("role").Sound() {
+		presentExactly(at.Key("component_kind"), p.Role == "component", "role is component")
+	}
+}
+
+// checkRemote demands that whatever a remote Job loads is pinned, and that the Job outlives its parts.
+func (m *Manifest) checkRemote() {
+	if m.Remote == nil {
+		return
+	}
+	conform := func(f *strictyaml.Field, form string) {
+		if f.Given() && !forms[form].Pattern.MatchString(f.Text()) {
+			f.Reject("must be %s, since there is a remote block", forms[form].Want)
+		}
+	}
+	for model := range m.at("matrix.models").Children() {
+		conform(model.Key("revision"), "commit")
+	}
+	for deployment := range m.at("matrix.deployments").Children() {
+		conform(deployment.At("engine.image"), "pinned")
+	}
+	for agent := range m.at("matrix.agents").Children() {
+		if kind := agent.Key("revision_kind"); kind.Text() == "package" {
+			conform(agent.Key("revision"), "version")
+		} else if kind.Sound() {
+			conform(agent.Key("revision"), "commit")
+		}
+	}
+	timeout, at := m.Remote.Job.TimeoutSeconds, m.at("remote.job.timeout_seconds")
+	if least := m.Execution.TimeoutSeconds + setupSeconds; timeout < least {
+		at.Reject("is %d, and must be at least execution.timeout_seconds + %d, which is %d", timeout, setupSeconds, least)
+	}
+	if idle := m.Remote.Harbor.SandboxIdleTimeoutSeconds; timeout < idle {
+		at.Reject("is %d, and must be at least remote.harbor.sandbox_idle_timeout_seconds, which is %d", timeout, idle)
+	}
+}
