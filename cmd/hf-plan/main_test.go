@@ -63,7 +63,7 @@ func TestTerminalGetsAReport(t *testing.T) {
 func TestManualsExamples(t *testing.T) {
 	t.Parallel()
 	blocks := func(page, language string) (texts []string) {
-		text, _ := os.ReadFile(filepath.Join(clitest.Root(), "docs", page))
+		text, _ := os.ReadFile(filepath.Join(clitest.Root(), "docs", "reference", page))
 		for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(text, -1) {
 			texts = append(texts, string(block[1]))
 		}

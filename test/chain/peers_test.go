@@ -26,7 +26,7 @@ func TestStockToolsReadWhatWeWrite(t *testing.T) {
 func TestDigestRecipeOfTheManual(t *testing.T) {
 	clitest.Need(t, "sha256sum")
 	s := newSandbox(t)
-	manual, err := os.ReadFile(filepath.Join(clitest.Root(), "docs", "formats.md"))
+	manual, err := os.ReadFile(filepath.Join(clitest.Root(), "docs", "reference", "formats.md"))
 	s.must(err)
 	recipe := regexp.MustCompile(`(?m)^LC_ALL=C sed .*sha256sum$`).Find(manual)
 	digest := strings.TrimSpace(s.sh("hf-bundle tree -o b --emit digest"))
@@ -56,7 +56,7 @@ func TestPureFiltersLinkNoNetworkOrProcessCode(t *testing.T) {
 
 func TestFuzzingLoopOfTheManual(t *testing.T) {
 	s := newSandbox(t)
-	manual, err := os.ReadFile(filepath.Join(clitest.Root(), "docs", "fuzzing.md"))
+	manual, err := os.ReadFile(filepath.Join(clitest.Root(), "docs", "development", "fuzzing.md"))
 	s.must(err)
 	loop := regexp.MustCompile(`(?ms)^hf-bundle examples/tasks > seed$.*?^done$`).Find(manual)
 	s.write("examples/tasks/a", []byte("text"))

@@ -70,7 +70,7 @@ func TestEveryFlagIsInTheManual(t *testing.T) {
 	for _, program := range programs {
 		var named []string
 		for _, page := range append([]string{"commands"}, pagesOf[program]...) {
-			named = append(named, flag.FindAllString(read(t, filepath.Join(clitest.Root(), "docs", page+".md")), -1)...)
+			named = append(named, flag.FindAllString(read(t, inTree("docs/*/" + page + ".md")[0]), -1)...)
 		}
 		for line := range strings.Lines(help(t, filepath.Join(bin, program))) {
 			line, _, _ = strings.Cut(strings.TrimSpace(line), "  ") // a description may speak of other programs

@@ -19,7 +19,7 @@ var (
 func TestLinksResolve(t *testing.T) {
 	t.Parallel()
 	prose := func(path string) string { return codeBlock.ReplaceAllString(read(t, path), "") }
-	for _, page := range inTree("README.md", "docs/*.md") {
+	for _, page := range inTree("README.md", "docs/*/*.md") {
 		for _, match := range link.FindAllStringSubmatch(prose(page), -1) {
 			target, anchor := page, match[2]
 			if match[1] != "" {

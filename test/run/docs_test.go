@@ -37,7 +37,7 @@ var block = regexp.MustCompile("(?s)(?:`([\\w-]+)`:\n\n)?```(\\w+)\n(.*?)```")
 
 func TestCookbook(t *testing.T) {
 	t.Parallel()
-	recipes := strings.Split(read(t, "docs/cookbook.md"), "\n## ")[1:]
+	recipes := strings.Split(read(t, "docs/guide/cookbook.md"), "\n## ")[1:]
 	if len(recipes) < 4 {
 		t.Fatalf("found %d recipes", len(recipes))
 	}

@@ -274,7 +274,7 @@ func TestTheManualListsExactlyTheTestedCodes(t *testing.T) {
 	for _, c := range wholeSetup {
 		tested = append(tested, strings.Fields(c.codes)...)
 	}
-	manual, err := os.ReadFile(clitest.Root() + "/docs/gate.md")
+	manual, err := os.ReadFile(clitest.Root() + "/docs/reference/gate.md")
 	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z_]{9,})` ").FindAllSubmatch(manual, -1) {
 		listed = append(listed, string(row[1]))
 	}

@@ -119,7 +119,7 @@ func TestSchemas(t *testing.T) {
 }
 
 func TestManualNamesEveryField(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(clitest.Root(), "docs", "run-manifest.md"))
+	manual, err := os.ReadFile(filepath.Join(clitest.Root(), "docs", "reference", "run-manifest.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
