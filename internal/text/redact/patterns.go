@@ -4,13 +4,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 )
 
 // pathMask stands where a local path was.
 const pathMask = "[path]"
 
 const (
-	secretName = `[\w.-]*(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|private|secret)[_-]?key|credentials?)`
+	secretName = `[\w.-]*(?:` + secretscan.Words + `|credentials|[_-]pat)`
 	// A name may be quoted, also inside another string literal.
 	assigns = `(?:\\?["'])?[ \t]*[:=][ \t]*`
 	quoted  = `\\"(?:[^\\\n]|\\[^"\n])*\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'`
@@ -29,11 +31,11 @@ var rules = []rule{
 	{[]string{"authorization", "cookie"}, regexp.MustCompile(`(?i)(\b(?:authorization|cookie)` + assigns + `)(?:` + quoted + `|[^\r\n]+)`)},
 	{[]string{"bearer", "basic"}, regexp.MustCompile(`(\b(?:(?i:bearer)|Basic)[ \t]+)[\w.~+/=-]{8,}`)},
 	{[]string{"://"}, regexp.MustCompile(`(://)[^\s/?#"']+(@)`)},
-	{[]string{"token", "secret", "pass", "key", "credential"},
+	{[]string{"token", "secret", "pass", "key", "credential", "_pat", "-pat"},
 		regexp.MustCompile(`(?i)(\b` + secretName + assigns + `|--` + secretName + `[ \t]+)(?:` + quoted + `|["']?[^\s"']+)`)},
 	{[]string{"eyj"}, regexp.MustCompile(`()\beyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*`)},
-	{[]string{"sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "xox", "akia", "asia", "hf_", "aiza"},
-		regexp.MustCompile(`(^|[^A-Za-z0-9]|\\[nrt])(?:sk-[\w-]{16,}|gh[opsur]_\w{16,}|github_pat_\w{16,}|xox[a-z]-[\w-]{10,}|` +
+	{[]string{"sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "akia", "asia", "hf_", "aiza"},
+		regexp.MustCompile(`(^|[^A-Za-z0-9]|\\[nrt])(?:sk-[\w-]{16,}|gh[opsur]_\w{16,}|github_pat_\w{16,}|glpat-[\w.-]{16,}|xox[a-z]-[\w-]{10,}|` +
 			`(?:AKIA|ASIA)[A-Z0-9]{16}|hf_(?:oauth_|jwt_)?[A-Za-z0-9]{20,}|AIza[\w-]{30,})`)},
 }
 

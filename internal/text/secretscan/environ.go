@@ -1,17 +1,11 @@
 package secretscan
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/hfpipe/hfpipe/pkg/fault"
-)
-
-var (
-	secretWord   = regexp.MustCompile(`TOKEN|SECRET|PASSWORD|API_KEY|PRIVATE_KEY|CREDENTIAL`)
-	pointsAtFile = regexp.MustCompile(`_(FILE|PATH|DIR)$`)
 )
 
 // CheckNames returns a warning if a variable named with --secret-env has no value that can be looked for.
@@ -24,12 +18,11 @@ func CheckNames(names []string, getenv func(string) string) *fault.Error {
 		WithHint("pass the name of an exported variable, not its value")
 }
 
-// FromEnviron returns those of the NAME=value pairs whose name looks like a secret's, or is among also.
+// FromEnviron returns those of the NAME=value pairs whose name passes [MayHoldSecret], or is among also.
 func FromEnviron(environ, also []string) (secrets []Secret) {
 	for _, pair := range environ {
 		name, value, _ := strings.Cut(pair, "=")
-		upper := strings.ReplaceAll(strings.ToUpper(name), "TOKENIZER", "-")
-		if slices.Contains(also, name) || secretWord.MatchString(upper) && !pointsAtFile.MatchString(upper) {
+		if slices.Contains(also, name) || MayHoldSecret(name) {
 			// A value read from a file often keeps a line end that a leaked copy lacks.
 			secrets = append(secrets, Secret{name, strings.TrimSpace(value)})
 		}
