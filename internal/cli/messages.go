@@ -55,11 +55,15 @@ func (e *Env) Warn(f *fault.Error) { e.say(zerolog.WarnLevel, f) }
 // Report prints every fault in err. Main does so with the error that a command returns.
 func (e *Env) Report(err error) {
 	if list, ok := errors.AsType[*fault.List](err); ok {
-		for _, f := range list.Faults {
+		faults, more := list.Faults, list.Omitted
+		if e.asJSON != nil { // a script wants them all
+			faults, more = list.All()
+		}
+		for _, f := range faults {
 			e.say(zerolog.ErrorLevel, f)
 		}
-		if list.Omitted > 0 {
-			e.say(zerolog.ErrorLevel, fault.Reject("more_faults", "and %d more", list.Omitted))
+		if more > 0 {
+			e.say(zerolog.ErrorLevel, fault.Reject("more_faults", "and %d more", more))
 		}
 		return
 	}

@@ -53,3 +53,17 @@ func TestListKeepsTheFirstFiftyInAnyOrder(t *testing.T) {
 		t.Errorf("got %q", lines)
 	}
 }
+
+func TestAllKeepsAHundredThousandThroughAMerge(t *testing.T) {
+	for _, added := range []int{74, 100_000, 100_001} {
+		var list, merged fault.List
+		for line := added; line > 0; line-- {
+			list.Add(fault.Reject("c", "bad").AtLine("f", line))
+		}
+		merged.Merge(&list)
+		all, dropped := merged.All()
+		if len(all) != min(added, 100_000) || len(all)+dropped != added || all[0].Line != 1 || all[len(all)-1].Line != added {
+			t.Errorf("of %d faults, %d were kept and %d dropped", added, len(all), dropped)
+		}
+	}
+}

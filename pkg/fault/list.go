@@ -7,8 +7,10 @@ import (
 	"strings"
 )
 
-// maxListed bounds both the report and the memory that a hopeless input can claim.
-const maxListed = 50
+const (
+	maxListed = 50      // in a report for a person
+	maxKept   = 100_000 // for a program; it bounds the memory that a hopeless input can claim
+)
 
 // List gathers the faults of one run. It keeps the first 50 by path and line, and counts the rest,
 // so what it holds does not depend on the order in which files were visited.
@@ -16,6 +18,8 @@ const maxListed = 50
 type List struct {
 	Faults  []*Error
 	Omitted int
+
+	unlisted []*Error // those of Omitted that there was room for
 }
 
 // Add records a fault. Faults at one place keep the order in which they came.
@@ -26,9 +30,28 @@ func (l *List) Add(e *Error) {
 	}
 	l.Faults = slices.Insert(l.Faults, at, e)
 	if len(l.Faults) > maxListed {
+		if maxListed+len(l.unlisted) < maxKept {
+			l.unlisted = append(l.unlisted, l.Faults[maxListed])
+		}
 		l.Faults = l.Faults[:maxListed]
 		l.Omitted++
 	}
+}
+
+// All returns the faults by path and line, the omitted ones too, and counts those past 100,000, which are not kept.
+func (l *List) All() (faults []*Error, dropped int) {
+	faults = slices.Concat(l.Faults, l.unlisted)
+	slices.SortStableFunc(faults, comparePlaces)
+	return faults, l.Omitted - len(l.unlisted)
+}
+
+// Merge adds the faults of another list.
+func (l *List) Merge(other *List) {
+	faults, dropped := other.All()
+	for _, e := range faults {
+		l.Add(e)
+	}
+	l.Omitted += dropped
 }
 
 func comparePlaces(a, b *Error) int {
