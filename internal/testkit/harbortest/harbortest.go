@@ -1,8 +1,7 @@
-// Package harbortest gives a test a strict double of the harbor command.
+// Package harbortest gives a test real Harbor ([Run], [Each]), or a double of the harbor command ([New]).
 //
-// The double checks its arguments and its config more strictly than Harbor does, loads local, Git and package datasets,
-// digests tasks with code of its own, and writes a job directory as Harbor 0.22 does. It starts no container and
-// runs no agent or test script. It reaches no address but loopback.
+// The double is for scale, and for output that real Harbor will not write on demand: a wrong digest, a missing or
+// extra trial, truncated JSON, a hang. It starts no sandbox, runs no agent or test script, and reaches only loopback.
 package harbortest
 
 import (
