@@ -38,21 +38,36 @@ type TrialResult struct {
 	Agent      *AgentInfo `json:"agent_info"`
 	StartedAt  Time       `json:"started_at"`
 	FinishedAt Time       `json:"finished_at"`
-	Outcome
+	Attempted
 	Steps []StepResult `json:"step_results"`
 }
 
 // StepResult is one step of a trial that has several.
 type StepResult struct {
 	Name string `json:"step_name"`
-	Outcome
+	Attempted
 }
 
-// Outcome is what came of a trial or a step. A part that never ran is nil.
-type Outcome struct {
+// Attempted is what Harbor records alike of a trial and of a step. A part that never ran is nil.
+type Attempted struct {
 	AgentResult *AgentResult    `json:"agent_result"`
 	Verifier    *VerifierResult `json:"verifier_result"`
 	Exception   *Exception      `json:"exception_info"`
+	AgentTime   Span            `json:"agent_execution"`
+}
+
+// Span is when something began and ended.
+type Span struct {
+	StartedAt  Time `json:"started_at"`
+	FinishedAt Time `json:"finished_at"`
+}
+
+// Duration is 0 unless both ends are known and in order.
+func (s Span) Duration() time.Duration {
+	if s.StartedAt.IsZero() {
+		return 0
+	}
+	return max(0, s.FinishedAt.Sub(s.StartedAt.Time))
 }
 
 // AgentInfo says who ran a trial.
@@ -68,8 +83,13 @@ type ModelInfo struct {
 	Provider string `json:"provider"`
 }
 
-// AgentResult is there once the agent has run. Nothing reads its token counts.
-type AgentResult struct{}
+// AgentResult is there once the agent has run. Any figure may be missing.
+type AgentResult struct {
+	InputTokens  Number `json:"n_input_tokens"` // cached ones included
+	CacheTokens  Number `json:"n_cache_tokens"`
+	OutputTokens Number `json:"n_output_tokens"`
+	CostUSD      Number `json:"cost_usd"`
+}
 
 // VerifierResult holds the rewards by name. The content of reward.txt is under "reward".
 type VerifierResult struct {
@@ -80,6 +100,14 @@ type VerifierResult struct {
 type Exception struct {
 	Type    string `json:"exception_type"`
 	Message string `json:"exception_message"`
+	// Override is what the job's override_error_policy says of this type, from Harbor 0.26.
+	Override PolicyOverride `json:"policy_override"`
+}
+
+// PolicyOverride replaces what Harbor would conclude from an exception's type. A nil field changes nothing.
+type PolicyOverride struct {
+	Retry        *bool `json:"should_retry"`
+	RewardCounts *bool `json:"has_valid_reward"`
 }
 
 // Exceptions returns that of the trial, then those of its steps.

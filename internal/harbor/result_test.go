@@ -34,7 +34,7 @@ func TestTrialResult(t *testing.T) {
 			t.Errorf("reward %s: %+v", name, reward)
 		}
 	}
-	if want := []Exception{{"A", `NaN " Infinity`}, {Type: "B"}}; !reflect.DeepEqual(r.Exceptions(), want) {
+	if want := []Exception{{Type: "A", Message: `NaN " Infinity`}, {Type: "B"}}; !reflect.DeepEqual(r.Exceptions(), want) {
 		t.Errorf("exceptions: %+v", r.Exceptions())
 	}
 	if took := r.FinishedAt.Sub(r.StartedAt.Time); took != 7500*time.Millisecond || r.Agent.Model.Name != "org/m:fastest" {
