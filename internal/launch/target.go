@@ -15,19 +15,29 @@ import (
 )
 
 // Target runs the Jobs of one run. It decides nothing: what to start, adopt or cancel is decided by the launcher.
-// Its methods are called one at a time, except that List and ReadOutput may be called while Logs follows.
+//
+// An outage is a [fault.Environment] error, after which the next call connects again. A refused login is not.
 type Target interface {
-	// Check fails unless the run could start here: the store fits, and the output is private. It writes nothing.
-	// A submit calls it in two processes, so a target that counts its connections makes none here.
-	Check(ctx context.Context) error
+	Scheduler
 
-	// Arch names the Linux machine whose toolkit the Jobs need, "amd64" or "arm64", or "" if they need none.
-	Arch(ctx context.Context) (string, error)
+	// Check fails unless the run could start here: the store fits, and the output is private. It writes nothing.
+	Check(ctx context.Context) error
 
 	// Preview says what Start would do with each request, and writes nothing. The run's Toolkit is set but not staged.
 	Preview(ctx context.Context, requests []plan.Job) (Preview, error)
 
-	// Start creates one Job. The bundle, the input package and the toolkit are in the store by then.
+	// Close ends the connection, if there is one, and leaves the Jobs running.
+	Close() error
+
+	Arch(ctx context.Context) (string, error)
+	ReadOutput(ctx context.Context, name string) ([]byte, error)
+	FetchOutput(ctx context.Context, dir string) error
+	Output() string
+}
+
+// Scheduler starts, watches and ends Jobs. Its methods are called one at a time, except that List may be called while Logs follows.
+type Scheduler interface {
+	// Start creates one Job, after [Volumes.Stage].
 	// It never sends a request twice: after any error the caller looks for the Job by its labels,
 	// and calls again only if the error is [ErrNotStarted] and there is none.
 	// A target that can tell that a Job with these labels exists returns that one, with Adopted set.
@@ -36,24 +46,17 @@ type Target interface {
 	// List returns the Jobs of the run in any order, ended ones too. Jobs of other runs do no harm.
 	List(ctx context.Context) ([]Job, error)
 
-	// Logs copies what a Job has printed to w. With follow it goes on until the Job ends.
+	// Logs copies what a Job has printed to w. With follow it goes on until the Job ends, also through an outage.
 	Logs(ctx context.Context, id string, follow bool, w io.Writer) error
 
 	// Cancel ends a Job. One that has ended is no error.
 	Cancel(ctx context.Context, id string) error
+}
 
-	// ReadOutput returns a small file of the run's output, or [objects.ErrNotFound].
-	// name is slash-separated and starts at the output volume: runs/RUN_ID/….
-	ReadOutput(ctx context.Context, name string) ([]byte, error)
-
-	// FetchOutput copies all that lies below runs/RUN_ID of the output into the empty directory dir.
-	FetchOutput(ctx context.Context, dir string) error
-
-	// Output says where the run's results are, for people.
-	Output() string
-
-	// Close ends the connection, if there is one, and leaves the Jobs running.
-	Close() error
+// BatchStarter is a Scheduler that starts several Jobs with one request to its service.
+type BatchStarter interface {
+	// StartAll is [Scheduler.Start] for each request, and returns the Jobs in their order. Each Job gets only its own secrets.
+	StartAll(ctx context.Context, requests []plan.Job, secrets Secrets) ([]Job, error)
 }
 
 // ErrNotStarted is wrapped by a [Target.Start] that knows that it created nothing, and that another try may succeed.
@@ -74,6 +77,54 @@ type Preparer interface {
 // Results stay.
 type Forgetter interface {
 	Forget(ctx context.Context) error
+}
+
+// Collector is a Target whose machine keeps copies: of bundles, toolkits and results. It needs no request and no store.
+type Collector interface {
+	// Collect returns what the machine holds for no run, and with Delete removes it.
+	Collect(ctx context.Context, opts CollectOptions) ([]Leftover, error)
+}
+
+// CollectOptions adjusts [Collector.Collect].
+type CollectOptions struct {
+	Delete  bool
+	Results bool          // also delete results and workspaces, which otherwise are only listed
+	Grace   time.Duration // spares what is younger
+}
+
+// Leftover is something that no run needs.
+type Leftover struct {
+	Kind    string // bundle, toolkit, upload, results or workspace
+	URI     string
+	Bytes   int64
+	Deleted bool
+}
+
+// Examiner is a Target whose machine can be asked before a Job is paid for. It needs no request and no store.
+type Examiner interface {
+	// Doctor runs `hf-harbor doctor` on the machine, with the variables that a Job would have there but no secret.
+	Doctor(ctx context.Context, exam Exam) (Diagnosis, error)
+
+	// PreparesMachine reports whether a script of the user's runs before the Job, and so may install what the doctor looks for.
+	PreparesMachine() bool
+}
+
+// Exam is one call of the doctor.
+type Exam struct {
+	Args        []string // after "hf-harbor doctor"
+	Stdin       []byte
+	Files       map[string][]byte // written to its working directory, by slash-separated name
+	Environment map[string]string // a request's
+	// AfterPrepare runs the prepare script first. A Start on the same target then does not run it again.
+	AfterPrepare bool
+	// LeaveNothing is for a dry run: a toolkit that has to be sent is removed again. It must be the target's only call.
+	LeaveNothing bool
+}
+
+// Diagnosis is how the doctor ended.
+type Diagnosis struct {
+	Stdout, Stderr []byte
+	ExitCode       int
 }
 
 // Opener returns the target that run.Target names. It makes no connection and writes nothing.
@@ -110,15 +161,33 @@ const (
 // Ended reports whether s is final.
 func (s State) Ended() bool { return s != Pending && s != Running }
 
+// Reason says why a Job failed. It is empty where the target does not know.
+type Reason string
+
+// The reasons.
+const (
+	Exited      Reason = "exited" // with a code other than 0
+	Signalled   Reason = "signalled"
+	TimedOut    Reason = "timed_out"
+	NotStarted  Reason = "not_started"
+	Lost        Reason = "lost" // its machine or its supervisor went away
+	OutOfMemory Reason = "out_of_memory"
+	Preempted   Reason = "preempted"
+)
+
 // Job is a Job as its target sees it.
 type Job struct {
 	ID      string            `json:"id"`
 	Labels  map[string]string `json:"labels"`
 	Created time.Time         `json:"created"` // by the target's clock
 	Started time.Time         `json:"started,omitzero"`
-	State   State             `json:"state"`
-	Message string            `json:"message,omitempty"` // why it failed, or what it waits for
-	URL     string            `json:"url,omitempty"`
+	Ended   time.Time         `json:"ended,omitzero"` // zero if the target does not know
+	// Observed is the target's clock when it reported the Job, or zero. Ages are taken from it, so no two clocks need agree.
+	Observed time.Time `json:"observed,omitzero"`
+	State    State     `json:"state"`
+	Reason   Reason    `json:"reason,omitempty"`
+	Message  string    `json:"message,omitempty"` // why it failed, or what it waits for
+	URL      string    `json:"url,omitempty"`
 	// Adopted says that Start found the Job and did not create it.
 	Adopted bool `json:"adopted,omitempty"`
 }
