@@ -29,6 +29,7 @@ type job struct {
 	Job
 	created, started, finished time.Time
 	logged                     []time.Time // for each line of Log
+	writesTo                   []*bucket
 	cancel                     func()
 	changed                    chan struct{} // closed, and replaced, at each change
 }

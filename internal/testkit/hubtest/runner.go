@@ -44,6 +44,10 @@ func (s *Server) run(ctx context.Context, j *job, gate chan struct{}) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, b := range j.writesTo {
+		s.absorb(b)
+		b.shared.writers--
+	}
 	switch exit, failed := errors.AsType[*exec.ExitError](err); {
 	case j.Ended():
 	case ctx.Err() != nil:
@@ -101,7 +105,7 @@ func (s *Server) prepare(ctx context.Context, j *job) (*exec.Cmd, error) {
 	}
 	mounts := map[string]string{}
 	for _, volume := range j.Spec.Volumes {
-		if mounts[volume.MountPath], err = s.mount(volume); err != nil {
+		if mounts[volume.MountPath], err = s.mount(j, volume); err != nil {
 			return nil, fmt.Errorf("cannot mount %s: %w", volume.MountPath, err)
 		}
 	}

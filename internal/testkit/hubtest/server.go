@@ -18,6 +18,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -74,8 +75,11 @@ type Server struct {
 	stop    func()
 	running sync.WaitGroup
 
+	received, sent atomic.Int64
+
 	mu         sync.Mutex
 	requests   []Request
+	counted    int // how many of them Count has reported
 	violations []string
 	inject     func(Request) Fault
 	buckets    map[string]*bucket
@@ -150,10 +154,14 @@ func (s *Server) Requests() []Request {
 	return slices.Clone(s.requests)
 }
 
-// Violations lists the requests that took a credential where it does not belong.
+// Violations lists the requests that took a credential where it does not belong, and what Jobs wrote to a volume
+// that hf-mount would have refused or lost.
 func (s *Server) Violations() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for id := range s.buckets {
+		s.find(id)
+	}
 	return slices.Clone(s.violations)
 }
 
@@ -162,6 +170,8 @@ const maxHubBody = 8 << 20
 // front records a request and applies its fault, if any.
 func (s *Server) front(host Host, routes http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w, r = countedResponse{w, &s.sent}, r.WithContext(r.Context()) // net/http must keep its own body
+		r.Body = countedBody(r.Body, &s.received)
 		record := Request{Host: host, Method: r.Method, Path: r.URL.Path, Header: r.Header}
 		if host == Hub {
 			var err error

@@ -45,7 +45,7 @@ func (b *bucket) remove(key string) {
 // find returns a bucket with all that Jobs have written to it so far, or nil.
 func (s *Server) find(id string) *bucket {
 	b := s.buckets[id]
-	if b != nil && b.shared != nil {
+	if b != nil && b.shared != nil && b.shared.writers > 0 {
 		s.absorb(b)
 	}
 	return b

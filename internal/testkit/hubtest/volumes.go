@@ -2,11 +2,15 @@ package hubtest
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
+	"unicode/utf8"
 )
 
 func (s *Server) newDir() (_ string, err error) {
@@ -36,7 +40,7 @@ func chmodFolders(root string, mode fs.FileMode) error {
 
 // mount returns the directory that stands for a volume. A read-only one is a copy without write permission,
 // and what root writes there all the same never reaches the bucket. As in a bucket, no file is executable.
-func (s *Server) mount(v Volume) (string, error) {
+func (s *Server) mount(j *job, v Volume) (string, error) {
 	b := s.find(v.Source)
 	if v.Type != "bucket" || b == nil {
 		return "", errors.New("no such source")
@@ -64,11 +68,13 @@ func (s *Server) mount(v Volume) (string, error) {
 		return dir, chmodFolders(dir, 0o555)
 	}
 	if b.shared == nil {
-		b.shared = &sharedDir{root: dir, known: map[string]fs.FileInfo{}}
+		b.shared = &sharedDir{root: dir, known: map[string]fs.FileInfo{}, refused: map[string]bool{}}
 		for key, e := range b.entries {
 			b.shared.write(key, s.files[e.hash])
 		}
 	}
+	b.shared.writers++
+	j.writesTo = append(j.writesTo, b)
 	return filepath.Join(b.shared.root, prefix), nil
 }
 
@@ -81,8 +87,10 @@ func writeFile(path string, c *content, mode fs.FileMode) error {
 
 // sharedDir is a bucket as all Jobs that may write to it see it. Its methods do nothing on nil.
 type sharedDir struct {
-	root  string
-	known map[string]fs.FileInfo // each file as the bucket last saw it
+	root    string
+	known   map[string]fs.FileInfo // each file as the bucket last saw it
+	refused map[string]bool
+	writers int // the Jobs that have it mounted
 }
 
 // write leaves out a key that a file system cannot hold, such as one below a file.
@@ -105,16 +113,44 @@ func (d *sharedDir) remove(key string) {
 // settled is how old a file must be for its time to show any later change, on a clock that moves in ticks.
 const settled = 50 * time.Millisecond
 
-// absorb takes what Jobs have written or removed into the bucket. Only regular files count.
+// unfit returns why hf-mount, which serves a real Job's volumes, would not keep an entry, or "".
+func unfit(key string, info fs.FileInfo) string {
+	switch name := info.Name(); {
+	case strings.HasPrefix(name, "._") || slices.Contains([]string{".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini"}, name):
+		return "hf-mount answers EACCES for this name"
+	case !utf8.ValidString(key) || !validKey(key):
+		return "it is no key of a Bucket"
+	case info.IsDir():
+		return ""
+	case !info.Mode().IsRegular():
+		return "a Bucket holds no symlink or special file"
+	case info.Sys().(*syscall.Stat_t).Nlink > 1:
+		return "a Bucket holds no hard link"
+	}
+	return ""
+}
+
+// absorb takes what Jobs have written or removed into the bucket. A plain directory cannot fail the system call,
+// so what is unfit is refused afterwards: it never reaches the bucket, and is a violation.
 func (s *Server) absorb(b *bucket) {
 	d, present := b.shared, map[string]bool{}
 	_ = filepath.WalkDir(d.root, func(path string, file fs.DirEntry, err error) error {
-		if err != nil || !file.Type().IsRegular() {
+		if err != nil || path == d.root {
 			return nil // a running Job changes the tree under the walk
 		}
 		key := filepath.ToSlash(path[len(d.root)+1:])
 		info, err := file.Info()
 		if err != nil {
+			return nil
+		}
+		if why := unfit(key, info); why != "" && d.known[key] == nil {
+			if !d.refused[key] {
+				d.refused[key] = true
+				s.violations = append(s.violations, fmt.Sprintf("a Job wrote %q to its volume, but %s", key, why))
+			}
+			return skip(file)
+		}
+		if file.IsDir() {
 			return nil
 		}
 		present[key] = true
@@ -136,4 +172,11 @@ func (s *Server) absorb(b *bucket) {
 			delete(b.entries, key)
 		}
 	}
+}
+
+func skip(file fs.DirEntry) error {
+	if file.IsDir() {
+		return filepath.SkipDir
+	}
+	return nil
 }
