@@ -8,6 +8,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
 	"github.com/hfpipe/hfpipe/internal/objects/drivers"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
 	"github.com/hfpipe/hfpipe/pkg/store"
@@ -45,10 +46,7 @@ type storeFlag struct {
 }
 
 func openStore(ctx context.Context, env *cli.Env, location string) (*store.Store, error) {
-	ctx = drivers.WithRetryNotice(ctx, func(err error, wait time.Duration) {
-		env.Note("retrying", "%v; trying again in %v", err, wait.Round(100*time.Millisecond))
-	})
-	return store.Open(ctx, location)
+	return store.Open(drivers.WithRetryNotice(ctx, retry.Notice(env.Note)), location)
 }
 
 func optionalLock(env *cli.Env, file string) (*source.Lock, error) {

@@ -34,6 +34,10 @@ type Store interface {
 	// Open streams an object, or fails with [ErrNotFound]. A download that is cut short ends in an error, never in io.EOF.
 	Open(ctx context.Context, key string) (io.ReadCloser, error)
 
+	// OpenRange is Open for length bytes from offset on, or for all the rest with [ToEnd]. It makes no request beside the
+	// download itself. A range that reaches past the object's end is cut to fit, and may be empty.
+	OpenRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
+
 	// Stat describes an object, or fails with [ErrNotFound].
 	Stat(ctx context.Context, key string) (Info, error)
 
@@ -43,6 +47,9 @@ type Store interface {
 	// Delete removes an object. An absent one is no error.
 	Delete(ctx context.Context, key string) error
 }
+
+// ToEnd is the length of a range that has no end but the object's.
+const ToEnd = -1
 
 // Info describes an object.
 type Info struct {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -220,8 +219,10 @@ func (p *publication) yield(ctx context.Context) (Receipt, error) {
 		if poll == rivalPolls || time.Since(p.describe(f).StoredAt) > rivalAge {
 			return Receipt{}, p.conflict(p.digest, foreignPayload+", unless another upload is about to finish")
 		}
-		if err := retry.Sleep(ctx, rivalPause); err != nil {
-			return Receipt{}, err
+		select {
+		case <-time.After(rivalPause):
+		case <-ctx.Done():
+			return Receipt{}, ctx.Err()
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/remote/hub"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -110,10 +111,15 @@ func (s *Store) wantAbsent(ctx context.Context, key, ours string) error {
 
 // Open implements [objects.Store].
 func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+	return s.OpenRange(ctx, key, 0, objects.ToEnd)
+}
+
+// OpenRange implements [objects.Store].
+func (s *Store) OpenRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
 	if err := objects.CheckKey(key); err != nil {
 		return nil, err
 	}
-	r, err := s.bucket.Open(ctx, key)
+	r, err := s.bucket.OpenRange(ctx, key, retry.Range{Offset: offset, Length: length})
 	return r, s.translate(err, key)
 }
 

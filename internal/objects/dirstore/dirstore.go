@@ -82,22 +82,30 @@ func (s *Store) Put(ctx context.Context, key string, c objects.Content) error {
 	return temp.commit(key)
 }
 
-// Open implements [objects.Store]. It refuses a link or a special file.
+// Open implements [objects.Store].
 func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	info, err := s.lstat(ctx, key)
-	if err != nil {
+	return s.OpenRange(ctx, key, 0, objects.ToEnd)
+}
+
+// OpenRange implements [objects.Store]. It refuses a link or a special file.
+func (s *Store) OpenRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
+	if _, err := s.lstat(ctx, key); err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, fault.Reject("store_conflict", "not a regular file").At(s.URI(key))
-	}
-	f, err := os.OpenFile(s.URI(key), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if isAbsent(err) {
+	f, err := fsys.OpenRegular(s.URI(key))
+	switch {
+	case errors.Is(err, fsys.ErrNotRegular):
+		return nil, fault.Reject("store_conflict", "%w", fsys.ErrNotRegular).At(s.URI(key))
+	case isAbsent(err):
 		return nil, objects.NotFound(s.URI(key))
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
-	return f, nil
+	if _, err := f.Seek(offset, io.SeekStart); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return objects.Limit(f, length), nil
 }
 
 // Stat implements [objects.Store].

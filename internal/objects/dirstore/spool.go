@@ -44,7 +44,7 @@ func (s *Store) newSpool() (*spool, error) {
 			return nil, writeFault(s.root, err)
 		}
 		// Where locks do not work they fail for RemoveLeftovers too, which then removes nothing.
-		_ = fsys.Retry(func() error { return syscall.Flock(int(f.Fd()), syscall.LOCK_EX) })
+		_ = fsys.Lock(f)
 		if _, err := os.Lstat(f.Name()); !isAbsent(err) {
 			return &spool{store: s, file: f}, nil
 		}
@@ -63,7 +63,7 @@ func (s *Store) RemoveLeftovers() {
 		if err != nil {
 			continue
 		}
-		if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+		if taken, _ := fsys.TryLock(f); taken {
 			os.Remove(f.Name())
 		}
 		f.Close()

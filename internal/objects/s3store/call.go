@@ -20,7 +20,10 @@ import (
 
 const maxMessageChars = 400
 
-var errNoBucket = fmt.Errorf("%w: the bucket does not exist", objects.ErrNotFound)
+var (
+	errNoBucket = fmt.Errorf("%w: the bucket does not exist", objects.ErrNotFound)
+	errPastEnd  = errors.New("the object ends before the range that was asked for")
+)
 
 // reportingTransport carries a failure around minio-go, which would reword some and pause after others.
 type reportingTransport struct{ next http.RoundTripper }
@@ -83,6 +86,8 @@ func (s *Store) explain(key string, answer minio.ErrorResponse) error {
 		return objects.NotFound(s.URI(key))
 	case minio.NoSuchBucket:
 		return fault.Reject("not_found", "%w", errNoBucket).At(s.URI(key))
+	case "InvalidRange":
+		return fault.Env("store_changed", "%w", errPastEnd).At(s.URI(key)).WithHint("run the command again")
 	case minio.PreconditionFailed, minio.BucketAlreadyOwnedByYou, minio.BucketAlreadyExists:
 		return objects.Exists(s.URI(key))
 	case "ExpiredToken", "TokenRefreshRequired":

@@ -8,7 +8,6 @@ package s3store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"path"
@@ -97,13 +96,18 @@ func (s *Store) head(ctx context.Context, key string) (info minio.ObjectInfo, er
 	return info, err
 }
 
-// Open implements [objects.Store]. A download that breaks resumes where it was, and only on the same object.
+// Open implements [objects.Store].
 func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+	return s.OpenRange(ctx, key, 0, objects.ToEnd)
+}
+
+// OpenRange implements [objects.Store]. A download that breaks resumes where it was, and only on the same object.
+func (s *Store) OpenRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
 	var first minio.ObjectInfo
-	return s.retry.Resume(ctx, func(offset int64) (body io.ReadCloser, err error) {
+	r, err := s.retry.Resume(ctx, func(done int64) (body io.ReadCloser, err error) {
 		var opts minio.GetObjectOptions
-		if offset > 0 {
-			opts.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+		if wanted := (retry.Range{Offset: offset, Length: length}).Header(done); wanted != "" {
+			opts.Set("Range", wanted)
 		}
 		var info minio.ObjectInfo
 		var header http.Header
@@ -112,14 +116,17 @@ func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 			return err
 		})
 		switch {
+		case errors.Is(err, errPastEnd) && done == 0:
+			return http.NoBody, nil
 		case err != nil:
 			return nil, err
-		case offset == 0:
+		case done == 0:
 			first = info
-		case info.ETag != first.ETag:
+		}
+		if info.ETag != first.ETag {
 			err = fault.Env("store_changed", "the object was replaced during its download").At(s.URI(key)).WithHint("run the command again")
-		case header.Get("Content-Range") == "": // the server ignored the range
-			_, err = io.CopyN(io.Discard, body, offset)
+		} else if header.Get("Content-Range") == "" && offset+done > 0 { // the server ignored the range
+			_, err = io.CopyN(io.Discard, body, min(offset+done, info.Size))
 		}
 		if err != nil {
 			body.Close()
@@ -127,6 +134,10 @@ func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 		}
 		return body, nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return objects.Limit(r, length), nil
 }
 
 // List implements [objects.Store].

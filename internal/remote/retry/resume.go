@@ -2,8 +2,24 @@ package retry
 
 import (
 	"context"
+	"fmt"
 	"io"
 )
+
+// Range is a part of a download. A negative Length reaches to the end.
+type Range struct{ Offset, Length int64 }
+
+// Header returns the Range header that asks for what is left of r after done bytes, or "" if that is the whole download.
+// HTTP has no empty range, so it asks for at least one byte.
+func (r Range) Header(done int64) string {
+	switch from := r.Offset + done; {
+	case r.Length >= 0:
+		return fmt.Sprintf("bytes=%d-%d", from, max(from, r.Offset+r.Length-1))
+	case from > 0:
+		return fmt.Sprintf("bytes=%d-", from)
+	}
+	return ""
+}
 
 // Resume returns a reader over a download that outlives its connections: after a transient failure it calls open again
 // with the number of bytes delivered so far. Only failures without progress in between count against the retries.

@@ -36,6 +36,19 @@ type Policy struct {
 	Notify func(err error, wait time.Duration)
 }
 
+// Notice returns a [Policy.Notify] that words each retry as a message with the code "retrying".
+func Notice(note func(code, format string, args ...any)) func(error, time.Duration) {
+	return func(err error, wait time.Duration) {
+		note("retrying", "%v; trying again in %v", err, wait.Round(100*time.Millisecond))
+	}
+}
+
+// Reporting returns p with each retry passed to warn, worded as by [Notice].
+func (p Policy) Reporting(warn func(*fault.Error)) Policy {
+	p.Notify = Notice(func(code, format string, args ...any) { warn(fault.Env(code, format, args...)) })
+	return p
+}
+
 // Default returns the policy of a user who has set nothing.
 func Default() Policy { return Policy{Retries: 5, Delay: time.Second, Stall: time.Minute} }
 

@@ -37,7 +37,7 @@ func Run(t *testing.T, b Backend) {
 		wantKeys(t, s, "")
 	})
 	for name, test := range map[string]func(*testing.T, objects.Store){
-		"round trip": roundTrip, "never replaces": neverReplaces, "lists": lists, "deletes": deletes, "odd keys": oddKeys,
+		"round trip": roundTrip, "ranges": ranges, "never replaces": neverReplaces, "lists": lists, "deletes": deletes, "odd keys": oddKeys,
 		"failing content": failingContent, "cancelled": cancelled, "spool": spool, "racing writers": b.racingWriters,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -79,6 +79,26 @@ func roundTrip(t *testing.T, s objects.Store) {
 	clitest.Must(t, s.ProvePrivate(t.Context(), false))
 	clitest.Must(t, s.ProvePrivate(t.Context(), true))
 	wantKeys(t, s, "", "sizes/0", "sizes/1", "sizes/3145729")
+}
+
+func ranges(t *testing.T, s objects.Store) {
+	const size = 300_000
+	data := Random(4, size)
+	clitest.Must(t, s.Put(t.Context(), "key", objects.Bytes(data)))
+	for _, c := range []struct{ offset, length, from, to int64 }{
+		{0, 1, 0, 1}, {7, 200_000, 7, 200_007}, {7, 0, 7, 7}, {size - 1, objects.ToEnd, size - 1, size},
+		{size - 5, 100, size - 5, size}, {size, objects.ToEnd, 0, 0}, {size + 9, 3, 0, 0},
+	} {
+		r, err := s.OpenRange(t.Context(), "key", c.offset, c.length)
+		clitest.Must(t, err)
+		if got, err := io.ReadAll(r); err != nil || !bytes.Equal(got, data[c.from:c.to]) {
+			t.Errorf("%+v: read %d bytes, %v", c, len(got), err)
+		}
+		r.Close()
+	}
+	if _, err := s.OpenRange(t.Context(), "absent", 5, 5); !errors.Is(err, objects.ErrNotFound) {
+		t.Errorf("a range of an absent object: %v", err)
+	}
 }
 
 func neverReplaces(t *testing.T, s objects.Store) {
