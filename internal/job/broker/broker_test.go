@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -95,10 +96,15 @@ func TestRouting(t *testing.T) {
 		{"POST", base + chat, "", hello, 404, ""},
 		{"GET", base, l.token + "x", "", 404, ""},
 		{"POST", strings.Replace(base, l.route, l.route[1:], 1) + chat, l.token, hello, 404, ""},
-		{"POST", base + "/embeddings", l.token, hello, 404, ""},
+		{"POST", base + "/files", l.token, hello, 404, ""},
+		{"POST", l.RootURL() + chat, l.token, hello, 404, ""},
+		{"POST", base + "/embeddings", l.token, `{"input":["a"]}`, 200, `/v1/embeddings {"input":["a"],"model":"pinned"}`},
+		{"POST", base + "/completions", l.token, `{"prompt":"a"}`, 200, `/v1/completions {"model":"pinned","prompt":"a"}`},
+		{"POST", base + "/messages", l.token, hello, 200, `/v1/messages {"messages":[],"model":"pinned"}`},
+		{"GET", base + "/models", l.token, "", 200, `"object":"list"`},
 		{"DELETE", base + chat, l.token, "", 405, ""},
-		{"GET", base + "/models", l.token, "", 200, `"limits":{"max_request_bytes":33554432,"max_requests":1000,"max_response_bytes":4194304}`},
-		{"GET", base, l.token, "", 200, `"requests":5`},
+		{"GET", base + "/models", l.token, "", 200, `"limits":{"max_request_bytes":33554432,"max_requests":1000,"max_response_bytes":67108864}`},
+		{"GET", base, l.token, "", 200, `"requests":8`},
 	} {
 		if got := ask(c.method, c.url, c.token, strings.NewReader(c.body)); got.status != c.status || !strings.Contains(got.body, c.answer) {
 			t.Errorf("%s %s: %+v", c.method, c.url, got)
@@ -124,9 +130,12 @@ func TestPin(t *testing.T) {
 			`{"messages":[ 1.0 ],"model":"m","seed":12345678901234567890}`},
 		{high, chatCompletions, `{"messages":[],"Temperature":2}`, `{"messages":[],"model":"m","reasoning_effort":"high","temperature":0}`},
 		{high, responses, `{"input":[],"reasoning":{"effort":"low","summary":"auto"}}`, `{"input":[],"model":"m","reasoning":{"effort":"high","summary":"auto"},"temperature":0}`},
+		{high, embeddings, `{"input":"a"}`, `{"input":"a","model":"m"}`},
+		{Options{Model: "m", ModelOnly: true}, chatCompletions, `{"messages":[],"models":[],"provider":{},"reasoning_effort":"low"}`,
+			`{"messages":[],"model":"m","provider":{},"reasoning_effort":"low"}`},
 		{high, responses, `{"input":[],"reasoning":7}`, `{"input":[],"model":"m","reasoning":{"effort":"high"},"temperature":0}`},
 	} {
-		if got, err := c.o.pin(c.api, []byte(c.body)); string(got) != c.want {
+		if got, _, err := c.o.pin(c.api, []byte(c.body)); string(got) != c.want {
 			t.Errorf("%s became %s, %v", c.body, got, err)
 		}
 	}
@@ -144,12 +153,12 @@ func FuzzPin(f *testing.F) {
 		if got := split([]byte(body)); valid && !reflect.DeepEqual(got, want) {
 			t.Fatalf("split gives %q, want %q", got, want)
 		}
-		pinned, err := o.pin(chatCompletions, []byte(body))
+		pinned, _, err := o.pin(chatCompletions, []byte(body))
 		if err != nil {
 			return
 		}
 		var read struct{ Model, Provider any }
-		again, _ := o.pin(chatCompletions, pinned)
+		again, _, _ := o.pin(chatCompletions, pinned)
 		if err := json.Unmarshal(pinned, &read); (valid || err == nil) && read.Model != "m" || read.Provider != nil || string(again) != string(pinned) {
 			t.Fatalf("%s, then %s: %v", pinned, again, err)
 		}
@@ -170,7 +179,7 @@ func TestTheRequestLimitIsExactUnderConcurrency(t *testing.T) {
 			}
 		})
 	}
-	if callers.Wait(); relayed.Load() != 999 || refused.Load() != 51 || l.Usage() != (Usage{Requests: 1000, Refused: 51}) {
+	if callers.Wait(); relayed.Load() != 999 || refused.Load() != 51 || l.Usage() != (Usage{Requests: 1000, Refused: 51, Uncounted: 999}) {
 		t.Errorf("%d relayed, %d refused, %+v", relayed.Load(), refused.Load(), l.Usage())
 	}
 }
@@ -187,11 +196,12 @@ func TestTheLimitOnARequest(t *testing.T) {
 }
 
 func TestTheLimitOnAnAnswer(t *testing.T) {
+	const limit = 5 << 20
 	var size atomic.Int64
-	l := start(t, Options{}, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, size.Load())) })
-	for _, n := range []int64{MaxResponseBytes, MaxResponseBytes + 1} {
+	l := start(t, Options{MaxResponseBytes: limit}, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, size.Load())) })
+	for _, n := range []int64{limit, limit + 1} {
 		size.Store(n)
-		if got := post(l, hello); len(got.body) != MaxResponseBytes || (got.err != nil) != (n > MaxResponseBytes) {
+		if got := post(l, hello); len(got.body) != limit || (got.err != nil) != (n > limit) {
 			t.Errorf("of %d bytes %d came, with %v", n, len(got.body), got.err)
 		}
 	}
@@ -254,27 +264,70 @@ func TestTheEndOfALeaseAbortsItsCalls(t *testing.T) {
 }
 
 func TestALeaseExpires(t *testing.T) {
-	<-start(t, Options{TTL: time.Millisecond}, echo).Ended()
+	l := start(t, Options{TTL: 50 * time.Millisecond}, func(http.ResponseWriter, *http.Request) { t.Error("an expired lease called the upstream") })
+	select {
+	case <-l.Ended():
+	case <-time.After(time.Minute):
+		t.Fatal("the lease outlived its TTL")
+	}
+	if got := post(l, hello); got.err == nil {
+		t.Errorf("an expired lease answered: %+v", got)
+	}
 }
 
-func TestUpstreamFailures(t *testing.T) {
-	var status atomic.Int64
-	l := start(t, Options{}, func(w http.ResponseWriter, _ *http.Request) {
+func TestUpstreamFailuresKeepTheirStatus(t *testing.T) {
+	var status, warnings atomic.Int64
+	l := start(t, Options{Warn: func(*fault.Error) { warnings.Add(1) }}, func(w http.ResponseWriter, _ *http.Request) {
 		if status.Load() == 0 {
 			panic(http.ErrAbortHandler)
 		}
 		w.Header().Set("Location", "/v1/elsewhere")
+		w.Header().Set("Retry-After", "7")
 		w.WriteHeader(int(status.Load()))
-		_, _ = io.WriteString(w, "context too long for "+key+strings.Repeat(" x", 5000))
+		_, _ = io.WriteString(w, `{"error":"too long for `+key+`","key":"messages"}`)
 	})
-	for code, want := range map[int64]string{0: "did not answer", 307: "answered 307", 400: "context too long for [redacted]", 401: `answered 401"`, 500: "[cut from"} {
-		status.Store(code)
-		if got := post(l, hello); got.status != 502 || !strings.Contains(got.body, want) || strings.Contains(got.body, key) {
-			t.Errorf("%d: %+v", code, got)
+	if first, second := post(l, hello), post(l, hello); first.err == nil || second.err == nil || warnings.Load() != 1 {
+		t.Errorf("a dropped connection gave %+v and %d warnings", first, warnings.Load())
+	}
+	const masked = `{"error":"too long for [redacted]","key":"messages"}`
+	for code, want := range map[int]reply{
+		307: {status: 502, body: "answered 307"}, 400: {status: 400, body: masked}, 401: {status: 401, body: `answered 401"`},
+		402: {status: 402, body: masked}, 403: {status: 403, body: `answered 403"`}, 429: {status: 429, body: masked}, 500: {status: 500, body: masked},
+	} {
+		status.Store(int64(code))
+		response, err := send("POST", l.BaseURL()+chat, l.token, strings.NewReader(hello))
+		clitest.Must(t, err)
+		body, _ := io.ReadAll(response.Body)
+		response.Body.Close()
+		if h := response.Header; response.StatusCode != want.status || !strings.Contains(string(body), want.body) ||
+			h.Get("X-Upstream-Status") != strconv.Itoa(code) || h.Get("Retry-After") != "7" {
+			t.Errorf("%d: %d %s %v", code, response.StatusCode, body, h)
 		}
 	}
-	if l.Usage().UpstreamFailures != 5 {
-		t.Errorf("%+v", l.Usage())
+	if u := l.Usage(); u.UpstreamFailures != 9 || u.Denied != 3 {
+		t.Errorf("%+v", u)
+	}
+}
+
+func TestAWakingServerUsesUpNoAttempt(t *testing.T) {
+	var calls atomic.Int64
+	l := start(t, Options{WakeTime: time.Hour}, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader([]int{503, 502, 200, 500}[calls.Add(1)-1])
+	})
+	if got := []int{post(l, hello).status, post(l, hello).status}; !slices.Equal(got, []int{200, 500}) {
+		t.Errorf("%v after %d calls", got, calls.Load())
+	}
+}
+
+func TestTheKeyGoesWhereTheClientPutItsToken(t *testing.T) {
+	l := &Lease{options: Options{Key: key, BillTo: "acme"}}
+	got := l.upstreamHeader(http.Header{"X-Api-Key": {"token"}, "Anthropic-Version": {"v"}, "X-Hf-Bill-To": {"other"}, "Openai-Project": {"p"}})
+	if got.Get("X-Api-Key") != key || got.Get("Anthropic-Version") != "v" || got.Get("X-Hf-Bill-To") != "acme" || got.Get("Authorization")+got.Get("Openai-Project") != "" {
+		t.Errorf("%v", got)
+	}
+	l.options.Key = ""
+	if got := l.upstreamHeader(http.Header{"Authorization": {"Bearer token"}}); got.Get("Authorization") != "" {
+		t.Errorf("without a key: %v", got)
 	}
 }
 
@@ -283,7 +336,7 @@ func TestOnlyATransientFailureIsTriedAgain(t *testing.T) {
 	l := start(t, Options{MaxAttempts: 2}, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader([]int{429, 200, 400, 503, 503}[calls.Add(1)-1])
 	})
-	if got := []int{post(l, hello).status, post(l, hello).status, post(l, hello).status}; !slices.Equal(got, []int{200, 502, 502}) || calls.Load() != 5 {
+	if got := []int{post(l, hello).status, post(l, hello).status, post(l, hello).status}; !slices.Equal(got, []int{200, 400, 503}) || calls.Load() != 5 {
 		t.Errorf("%v after %d calls", got, calls.Load())
 	}
 }
@@ -293,8 +346,12 @@ func TestAnUpstreamThatNeverAnswers(t *testing.T) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	})
-	if got := post(l, hello); got.status != 502 || !strings.Contains(got.body, "timeout") {
+	before := time.Now()
+	if got := post(l, hello); got.status != 504 || !strings.Contains(got.body, "timeout") {
 		t.Errorf("%+v", got)
+	}
+	if now := time.Now(); !l.Unanswered(before, now) || l.Unanswered(now, now.Add(time.Hour)) || l.Unanswered(time.Time{}, before) {
+		t.Error("the call is not remembered at its time alone")
 	}
 }
 
@@ -328,7 +385,7 @@ func TestOptions(t *testing.T) {
 		"on requests":       func(o *Options) { o.MaxRequests = MaxRequests + 1 },
 		"on request bytes":  func(o *Options) { o.MaxRequestBytes = MaxRequestBytes + 1 },
 		"on response bytes": func(o *Options) { o.MaxResponseBytes = -1 },
-		"is 4194305":        func(o *Options) { o.MaxResponseBytes = MaxResponseBytes + 1 },
+		"is 1073741825":     func(o *Options) { o.MaxResponseBytes = MaxResponseBytes + 1 },
 		"would last":        func(o *Options) { o.TTL = MaxTTL + 1 },
 		"one line":          func(o *Options) { o.Key = "a\nb" },
 		"in the clear":      func(o *Options) { o.Upstream = "http://llm.example/v1" },
@@ -357,23 +414,19 @@ func TestAShortKeyIsNotLookedForInOtherValues(t *testing.T) {
 	l := start(t, Options{}, echo)
 	for key, want := range map[string]int{"7-chars": 1, "eight-ch": 2} {
 		l.options.Key = key
-		if _, dropped := l.Environ([]string{"A=" + key, "B=Bearer " + key}); len(dropped) != want {
+		if _, dropped := l.Environ([]string{"A=" + key, "B=Bearer " + key}, false); len(dropped) != want {
 			t.Errorf("for %s it dropped %v", key, dropped)
 		}
 	}
 }
 
 func TestTheLimitsOnAnUpstreamsWords(t *testing.T) {
-	const prefix = "the upstream answered 400: "
 	var size atomic.Int64
 	l := start(t, Options{}, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		_, _ = io.WriteString(w, strings.Repeat(".", int(size.Load())))
 	})
-	for n, want := range map[int]string{
-		maxErrorCharacters - len(prefix): `."`, maxErrorCharacters - len(prefix) + 1: "[cut from 2001 ",
-		maxErrorBytes - 1: "[cut from", maxErrorBytes: `answered 400"`,
-	} {
+	for n, want := range map[int]string{maxErrorBytes: strings.Repeat(".", maxErrorBytes), maxErrorBytes + 1: `answered 400"`} {
 		size.Store(int64(n))
 		if got := post(l, hello); !strings.Contains(got.body, want) {
 			t.Errorf("%d bytes: %s", n, got.body)

@@ -1,8 +1,8 @@
 // Package broker lends out the use of one model without its key.
 //
-// A lease is an OpenAI-style API on loopback, behind a random route and a random token. It pins the model,
-// counts every POST before it reads it, and relays answers as they come, with the key masked.
-// It is no billing cap and no isolation: a process of the same user can still read the key where it came from.
+// A lease is an OpenAI- or Anthropic-style API on loopback, behind a random route and a random token. It pins the model,
+// counts every POST before it reads it, relays answers as they come with the key masked, and counts the tokens that they report.
+// It is no isolation: a process of the same user can still read the key where it came from.
 package broker
 
 import (
@@ -16,7 +16,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/text/redact"
@@ -27,6 +27,8 @@ import (
 const (
 	tokenBytes = 32
 	routeBytes = 18
+
+	apiKeyHeader = "X-Api-Key" // where Anthropic's clients put the key
 )
 
 // Lease is a running broker.
@@ -41,16 +43,8 @@ type Lease struct {
 	transport    *http.Transport
 	redactor     *redact.Redactor
 	pace         *pace
-
-	posts, failures, cuts atomic.Int64
-}
-
-// Usage counts what a lease has seen.
-type Usage struct {
-	Requests         int64 `json:"requests"` // POSTs within the limit, failed ones included
-	Refused          int64 `json:"refused"`  // POSTs past it
-	UpstreamFailures int64 `json:"upstream_failures"`
-	CutResponses     int64 `json:"cut_responses"`
+	history      history
+	firstSilence sync.Once
 }
 
 // Status is the answer to a GET.
@@ -60,8 +54,9 @@ type Status struct {
 	Limits        Limits  `json:"limits"`
 	Usage         Usage   `json:"usage"`
 	ExpiresAt     string  `json:"expires_at" jsonschema:"format=date-time"`
-	// Data makes the answer a list of models as well, which some clients ask for first.
-	Data []ListedModel `json:"data"`
+	// Object and Data make the answer a list of models as well, which some clients ask for first.
+	Object string        `json:"object" jsonschema:"enum=list"`
+	Data   []ListedModel `json:"data"`
 }
 
 // Binding is what every request is pinned to.
@@ -76,6 +71,7 @@ type Limits struct {
 	MaxRequests      int64 `json:"max_requests"`
 	MaxRequestBytes  int64 `json:"max_request_bytes"`
 	MaxResponseBytes int64 `json:"max_response_bytes"`
+	MaxTokens        int64 `json:"max_tokens,omitempty"`
 }
 
 // ListedModel is an entry of OpenAI's list of models.
@@ -107,6 +103,7 @@ func Start(ctx context.Context, options Options) (*Lease, error) {
 		},
 		redactor: redact.New(options.Key),
 		pace:     newPace(options.MaxConcurrent, options.MinInterval),
+		history:  history{unanswered: map[int64]time.Time{}},
 	}
 	ctx, l.end = context.WithDeadline(ctx, l.expires)
 	server := &http.Server{
@@ -130,10 +127,13 @@ func randomText(bytes int) string {
 	return base64.RawURLEncoding.EncodeToString(secret)
 }
 
-// BaseURL is the value for OPENAI_BASE_URL.
-func (l *Lease) BaseURL() string { return "http://" + l.address + "/" + l.route + "/v1" }
+// RootURL is the base URL for Anthropic's clients, which add the version themselves.
+func (l *Lease) RootURL() string { return "http://" + l.address + "/" + l.route }
 
-// Token is the value for OPENAI_API_KEY.
+// BaseURL is the base URL for OpenAI's clients.
+func (l *Lease) BaseURL() string { return l.RootURL() + "/v1" }
+
+// Token is what a client sends as its key.
 func (l *Lease) Token() string { return l.token }
 
 // Ended is closed once the lease answers no more.
@@ -146,55 +146,67 @@ func (l *Lease) Close() error {
 	return nil
 }
 
-// Usage returns the counts so far.
-func (l *Lease) Usage() Usage {
-	posts := l.posts.Load()
-	within := min(posts, l.options.MaxRequests)
-	return Usage{Requests: within, Refused: posts - within, UpstreamFailures: l.failures.Load(), CutResponses: l.cuts.Load()}
-}
-
 func (l *Lease) status() Status {
 	o := l.options
+	limits := Limits{MaxRequests: o.MaxRequests, MaxRequestBytes: o.MaxRequestBytes, MaxResponseBytes: o.MaxResponseBytes}
+	if o.Budget != nil {
+		limits.MaxTokens = o.Budget.MaxTokens
+	}
 	return Status{
 		SchemaVersion: "hfpipe/broker-lease/v1",
 		Binding:       Binding{l.upstream.Host, o.Model, o.ReasoningEffort},
-		Limits:        Limits{o.MaxRequests, o.MaxRequestBytes, o.MaxResponseBytes},
+		Limits:        limits,
 		Usage:         l.Usage(),
 		ExpiresAt:     l.expires.UTC().Format(time.RFC3339),
+		Object:        "list",
 		Data:          []ListedModel{{o.Model, "model"}},
 	}
 }
 
+// presentedToken returns what the caller sent as its key, in either API's way.
+func presentedToken(header http.Header) string {
+	if scheme, token, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return header.Get(apiKeyHeader)
+}
+
 func (l *Lease) serve(w http.ResponseWriter, r *http.Request) {
 	route, path, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	holdsLease := subtle.ConstantTimeCompare([]byte(route), []byte(l.route))&subtle.ConstantTimeCompare([]byte(token), []byte(l.token)) == 1
-	api, isAPI := apis[path]
+	holdsLease := subtle.ConstantTimeCompare([]byte(route), []byte(l.route))&subtle.ConstantTimeCompare([]byte(presentedToken(r.Header)), []byte(l.token)) == 1
+	name, versioned := strings.CutPrefix(path, "v1/")
+	_, isAPI := apis[api(name)]
+	isAPI = isAPI && versioned
 	isStatus := path == "" || path == "v1" || path == "v1/" || path == "v1/models"
 	switch {
-	case !holdsLease || !strings.EqualFold(scheme, "Bearer") || !isAPI && !isStatus:
+	case !holdsLease || !isAPI && !isStatus:
 		refuse(w, http.StatusNotFound, "not_found", "not found")
 	case r.Method == http.MethodGet:
 		answer(w, http.StatusOK, l.status())
 	case r.Method != http.MethodPost || !isAPI:
 		w.Header().Set("Allow", "GET, POST")
-		refuse(w, http.StatusMethodNotAllowed, "method_not_allowed", "POST to chat/completions or responses, or GET the lease")
-	case l.posts.Add(1) > l.options.MaxRequests:
-		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise wait and ask again
-		refuse(w, http.StatusTooManyRequests, "request_limit", "this lease has used all of its requests")
+		refuse(w, http.StatusMethodNotAllowed, "method_not_allowed", "POST to an API such as chat/completions, or GET the lease")
 	default:
-		l.post(w, r, api)
+		if number, ok := l.history.admit(l.options.MaxRequests); ok {
+			l.post(w, r, api(name), number)
+			return
+		}
+		w.Header().Set("X-Should-Retry", "false") // the official clients would otherwise wait and ask again
+		refuse(w, http.StatusTooManyRequests, "request_limit", "this lease has used all of its requests")
 	}
 }
 
-// refuse answers in the shape of OpenAI's errors, which clients know how to show.
+// refuse answers in a shape that both OpenAI's and Anthropic's clients know how to show.
 func refuse(w http.ResponseWriter, status int, code, message string) {
 	type detail struct {
 		Code    string `json:"code"`
 		Message string `json:"message"`
 		Type    string `json:"type"`
 	}
-	answer(w, status, map[string]detail{"error": {code, message, "hf_broker"}})
+	answer(w, status, struct {
+		Type  string `json:"type"`
+		Error detail `json:"error"`
+	}{"error", detail{code, message, "hf_broker"}})
 }
 
 func answer(w http.ResponseWriter, status int, v any) {

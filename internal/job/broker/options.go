@@ -9,27 +9,32 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/hfpipe/hfpipe/internal/job/budget"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// The ceilings of a lease, which are also its defaults. A lease can only lower them.
+// The ceilings of a lease. The first two are also its defaults.
 const (
 	MaxRequests      = 1000 // for each trial
 	MaxRequestBytes  = 32 << 20
-	MaxResponseBytes = 4 << 20
+	MaxResponseBytes = 1 << 30
 	MaxTTL           = 7 * 24 * time.Hour
 )
 
 const (
-	defaultTTL  = 24 * time.Hour
-	maxAttempts = 10
+	defaultResponseBytes = 64 << 20 // a stream spends some 270 bytes on each token
+	defaultTTL           = 24 * time.Hour
+	maxAttempts          = 10
 )
 
 // Options describe a lease. A zero value stands for the default.
 type Options struct {
 	Upstream string // base URL, as a client would use it: https://router.huggingface.co/v1
-	Key      string
+	Key      string // empty for a server that needs none
 	Model    string
+	BillTo   string // the Hugging Face organization that pays
+	// ModelOnly leaves a request's reasoning effort and choice of provider as they are.
+	ModelOnly bool
 	// ReasoningEffort replaces that of every request. When it is empty, a request's own is removed.
 	ReasoningEffort string
 	// Parameters are set in every request, over the caller's.
@@ -45,19 +50,29 @@ type Options struct {
 	MinInterval   time.Duration // between the starts of two upstream calls
 	Timeout       time.Duration // for the upstream's answer to begin; default: none
 	MaxAttempts   int           // upstream calls for one request, when they end in 429, 5xx or no answer; default: 1
+	WakeTime      time.Duration // how long 502 and 503 mean that the server is starting, and use up no attempt
+
+	Budget *budget.Budget // once it is exhausted, calls are refused; leases may share one
+	Prices budget.Prices
+
+	Warn func(*fault.Error) // hears why the upstream first gave no answer, which a dropped connection cannot say
 }
 
 // settle checks o, fills in its defaults, and returns the upstream's address.
 func (o *Options) settle() (*url.URL, error) {
 	var faults fault.List
-	upstream, wrong := parseUpstream(o.Upstream)
+	o.Key = strings.TrimSpace(o.Key)
+	upstream, wrong := parseUpstream(o.Upstream, o.Key != "")
 	if wrong != nil {
 		faults.Add(wrong)
 	}
-	o.Key = strings.TrimSpace(o.Key)
-	if o.Key == "" || strings.ContainsFunc(o.Key, unicode.IsControl) {
-		faults.Add(fault.Usage("the model key must be one line, and not empty"))
+	if strings.ContainsFunc(o.Key+o.BillTo, unicode.IsControl) {
+		faults.Add(fault.Usage("the model key and the organization to bill must each be one line"))
 	}
+	if o.Warn == nil {
+		o.Warn = func(*fault.Error) {}
+	}
+	o.MaxResponseBytes = cmp.Or(o.MaxResponseBytes, defaultResponseBytes)
 	if strings.TrimSpace(o.Model) == "" {
 		faults.Add(fault.Usage("the model to pin is empty"))
 	}
@@ -77,7 +92,7 @@ func (o *Options) settle() (*url.URL, error) {
 	} {
 		if *limit.value = cmp.Or(*limit.value, limit.ceiling); *limit.value < 0 || *limit.value > limit.ceiling {
 			faults.Add(fault.Usage("the limit on %s is %d, want 1 to %d", limit.name, *limit.value, limit.ceiling).
-				WithHint("a lease can only lower a limit"))
+				WithHint("a lease can only lower the ceiling"))
 		}
 	}
 	if o.TTL = cmp.Or(o.TTL, defaultTTL); o.TTL < 0 || o.TTL > MaxTTL {
@@ -91,7 +106,7 @@ func (o *Options) settle() (*url.URL, error) {
 }
 
 // parseUpstream never echoes the address: one that is refused may hold a key.
-func parseUpstream(address string) (*url.URL, *fault.Error) {
+func parseUpstream(address string, hasKey bool) (*url.URL, *fault.Error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, fault.Usage("the upstream is not an http or https URL").WithHint("give the API's base, such as https://router.huggingface.co/v1")
@@ -99,7 +114,7 @@ func parseUpstream(address string) (*url.URL, *fault.Error) {
 	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil, fault.Usage("the upstream URL may have no user, query or fragment").WithHint("the key comes from an environment variable")
 	}
-	if host, _ := netip.ParseAddr(u.Hostname()); u.Scheme == "http" && u.Hostname() != "localhost" && !host.IsLoopback() {
+	if host, _ := netip.ParseAddr(u.Hostname()); hasKey && u.Scheme == "http" && u.Hostname() != "localhost" && !host.IsLoopback() {
 		return nil, fault.Usage("the key would cross the network in the clear").WithHint("use https, or forward the upstream to a loopback port")
 	}
 	return u, nil

@@ -2,29 +2,33 @@ package broker
 
 import (
 	"bytes"
-	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 const (
-	maxErrorBytes      = 64 << 10
-	maxErrorCharacters = 2000
-	firstRetryDelay    = 250 * time.Millisecond
-	maxRetryDelay      = time.Minute
+	maxErrorBytes = 64 << 10
+	failureCode   = "upstream_failed"
 )
 
 var errResponseTooLarge = errors.New("the answer is past the limit")
 
-func (l *Lease) post(w http.ResponseWriter, r *http.Request, api api) {
+// relayedHeaders are those by which clients parse an answer, name it and decide on a retry.
+var relayedHeaders = []string{"Content-Type", "X-Request-Id", "Request-Id", "Retry-After", "Retry-After-Ms", "X-Should-Retry"}
+
+// dropConnection is net/http's way to end an answer so that a part cannot pass for the whole.
+func dropConnection() { panic(http.ErrAbortHandler) }
+
+func (l *Lease) post(w http.ResponseWriter, r *http.Request, api api, number int64) {
 	limit := l.options.MaxRequestBytes
 	var body bytes.Buffer
 	var err error
@@ -39,8 +43,9 @@ func (l *Lease) post(w http.ResponseWriter, r *http.Request, api api) {
 		return
 	}
 	var pinned []byte
+	counter := &tokenCounter{spend: l.spend}
 	if err == nil {
-		pinned, err = l.options.pin(api, body.Bytes())
+		pinned, counter.hideUsage, err = l.options.pin(api, body.Bytes())
 	}
 	if err != nil {
 		refuse(w, http.StatusBadRequest, "invalid_request", err.Error())
@@ -48,107 +53,120 @@ func (l *Lease) post(w http.ResponseWriter, r *http.Request, api api) {
 	}
 	leave, err := l.pace.enter(r.Context())
 	if err != nil {
-		panic(http.ErrAbortHandler)
+		dropConnection()
 	}
 	defer leave()
-	response, err := l.call(r.Context(), api, pinned)
-	if err != nil && r.Context().Err() != nil {
-		panic(http.ErrAbortHandler)
+	if l.options.Budget.Exhausted() { // checked after the wait, so that queued calls add nothing to the overshoot
+		l.history.update(func(u *Usage) { u.OverBudget++ })
+		w.Header().Set("X-Should-Retry", "false")
+		refuse(w, http.StatusPaymentRequired, "budget_exhausted", "the budget is used up")
+		return
 	}
+	l.history.began(number)
+	response, err := l.call(r.Context(), api, l.upstreamHeader(r.Header), pinned)
 	if err != nil {
-		l.fail(w, "the upstream did not answer: "+err.Error())
+		l.relaySilence(w, r, err)
 		return
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
+		if !isTransient(response.StatusCode) {
+			l.history.answered(number)
+		}
 		l.relayFailure(w, response)
-	} else if err := l.relay(w, response); err != nil {
+		return
+	}
+	err = l.relay(w, response, counter, func() { l.history.answered(number) })
+	l.history.update(func(u *Usage) {
 		if errors.Is(err, errResponseTooLarge) {
-			l.cuts.Add(1)
+			u.CutResponses++
 		}
-		panic(http.ErrAbortHandler) // net/http's way to drop a connection, so that a part cannot pass for the whole
+		if !counter.reported && api != countTokens {
+			u.Uncounted++
+		}
+	})
+	if err != nil {
+		dropConnection()
 	}
 }
 
-// call sends none of the caller's headers: they could choose an account, a project or a provider.
-func (l *Lease) call(ctx context.Context, api api, body []byte) (*http.Response, error) {
-	for attempt, delay := 1, firstRetryDelay; ; attempt, delay = attempt+1, 2*delay {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.upstream.JoinPath(string(api)).String(), bytes.NewReader(body))
-		if err != nil {
-			return nil, err
-		}
-		request.Header = http.Header{
-			"Authorization": {"Bearer " + l.options.Key}, "Content-Type": {"application/json"},
-			"Accept": {"application/json, text/event-stream"}, "Accept-Encoding": {"identity"}, "User-Agent": {"hf-broker"},
-		}
-		if err := l.pace.turn(ctx); err != nil {
-			return nil, err
-		}
-		response, err := l.transport.RoundTrip(request)
-		if attempt == l.options.MaxAttempts || err == nil && !isTransient(response.StatusCode) {
-			return response, err
-		}
-		wait := delay
-		if err == nil {
-			wait = max(wait, time.Duration(retryAfter(response))*time.Second)
-			response.Body.Close()
-		}
-		if err := retry.Sleep(ctx, min(wait, maxRetryDelay)); err != nil {
-			return nil, err
-		}
+// relaySilence gives the client what it would have met itself: a timeout, or a connection that fails.
+func (l *Lease) relaySilence(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Context().Err() != nil {
+		dropConnection()
 	}
+	l.history.update(func(u *Usage) { u.UpstreamFailures++ })
+	message := "the upstream did not answer: " + redact.Patterns(l.mask(err.Error()))
+	l.firstSilence.Do(func() { l.options.Warn(fault.Env(failureCode, "%s", message)) })
+	if cause, ok := errors.AsType[net.Error](err); !ok || !cause.Timeout() {
+		dropConnection()
+	}
+	refuse(w, http.StatusGatewayTimeout, failureCode, message)
 }
 
-func isTransient(status int) bool {
-	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= http.StatusInternalServerError
-}
-
-// retryAfter returns the seconds that the upstream asks for, or 0.
-func retryAfter(response *http.Response) uint64 {
-	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-	return seconds
-}
-
-// relayFailure keeps the upstream's words, since agents look in them for an overlong context.
+// relayFailure keeps the upstream's status and words, since clients choose their exception by both.
 func (l *Lease) relayFailure(w http.ResponseWriter, response *http.Response) {
-	w.Header().Set("X-Upstream-Status", strconv.Itoa(response.StatusCode))
-	w.Header().Set("X-Should-Retry", strconv.FormatBool(isTransient(response.StatusCode)))
-	if seconds := retryAfter(response); seconds > 0 {
-		w.Header().Set("Retry-After", strconv.FormatUint(seconds, 10))
-	}
-	message := fmt.Sprintf("the upstream answered %d", response.StatusCode)
-	// A refusal of the key often quotes a part of it, which no search for the whole would find.
-	if response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden {
-		if text, err := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)); err == nil && len(text) > 0 && len(text) < maxErrorBytes {
-			message += ": " + string(bytes.TrimSpace(text))
+	status := response.StatusCode
+	keyRefused := status == http.StatusUnauthorized || status == http.StatusForbidden
+	l.history.update(func(u *Usage) {
+		u.UpstreamFailures++
+		if keyRefused || status == http.StatusPaymentRequired {
+			u.Denied++
 		}
+	})
+	l.copyHeaders(w, response)
+	w.Header().Set("X-Upstream-Status", strconv.Itoa(status))
+	message := fmt.Sprintf("the upstream answered %d", status)
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes+1))
+	switch {
+	case status < http.StatusBadRequest: // a redirect, which the key must not follow
+		refuse(w, http.StatusBadGateway, failureCode, message)
+	case keyRefused || err != nil || len(body) > maxErrorBytes:
+		// A refusal of the key often quotes a part of it, and a cut may leave one. No search for the whole would find either.
+		refuse(w, status, failureCode, message)
+	default:
+		text := l.mask(string(body))
+		if stricter := redact.Patterns(text); !json.Valid(body) || json.Valid([]byte(stricter)) {
+			text = stricter
+		}
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, text) // a caller that left needs no answer
 	}
-	l.fail(w, message)
 }
 
-func (l *Lease) fail(w http.ResponseWriter, message string) {
-	l.failures.Add(1)
-	message = redact.Patterns(strings.ReplaceAll(l.redactor.String(message), l.options.Key, redact.Mask)) // the Redactor skips a short key
-	refuse(w, http.StatusBadGateway, "upstream_failed", redact.Head(message, maxErrorCharacters))
+// mask also hides a key that is too short for the Redactor.
+func (l *Lease) mask(text string) string {
+	if l.options.Key == "" {
+		return text
+	}
+	return strings.ReplaceAll(l.redactor.String(text), l.options.Key, redact.Mask)
 }
 
-// relay passes each piece of the answer on as it comes. The limit counts the upstream's bytes.
-func (l *Lease) relay(w http.ResponseWriter, response *http.Response) error {
-	for _, name := range []string{"Content-Type", "X-Request-Id"} {
+func (l *Lease) copyHeaders(w http.ResponseWriter, response *http.Response) {
+	for _, name := range relayedHeaders {
 		if value := response.Header.Get(name); value != "" {
 			w.Header().Set(name, l.redactor.String(value))
 		}
 	}
+}
+
+// relay passes each piece of the answer on as it comes, and calls arrived for it. The limit counts the upstream's bytes.
+func (l *Lease) relay(w http.ResponseWriter, response *http.Response, counter *tokenCounter, arrived func()) error {
+	l.copyHeaders(w, response)
 	w.WriteHeader(response.StatusCode)
 	masked, connection := l.redactor.Writer(w), http.NewResponseController(w)
+	counter.out, counter.streamed = masked, strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
 	piece := make([]byte, 16<<10)
 	for left := l.options.MaxResponseBytes; ; {
 		n, readErr := response.Body.Read(piece)
-		if _, err := masked.Write(piece[:min(int64(n), left)]); err != nil {
+		if n > 0 {
+			arrived()
+		}
+		if _, err := counter.Write(piece[:min(int64(n), left)]); err != nil {
 			return err
 		}
 		if left -= int64(n); left >= 0 && errors.Is(readErr, io.EOF) {
-			return masked.Close()
+			return errors.Join(counter.finish(), masked.Close())
 		}
 		if err := connection.Flush(); left < 0 {
 			return errResponseTooLarge
