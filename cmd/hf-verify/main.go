@@ -12,7 +12,6 @@ import (
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
-	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -20,9 +19,11 @@ type command struct {
 	Bundle  string `arg:"" optional:"" nonempty:"" help:"A bundle directory, or a file that holds a bundle stream (default: stdin)."`
 	Lock    string `placeholder:"FILE" nonempty:"" help:"Demand the bundle that this source lock names."`
 	Digest  string `placeholder:"DIGEST" nonempty:"" help:"Demand this content digest, in any encoding."`
-	Shallow bool   `help:"Check the payload's size and digest but do not decompress it. Enough ahead of hf-extract."`
-	Emit    string `enum:"stream,summary,lock,manifest,list," default:"" placeholder:"WHAT" help:"What to print: stream (the default), summary, lock, manifest, or list for sha256sum -c."`
+	Shallow bool   `help:"Check the payload's size and digest but do not decompress it. Enough ahead of hf-extract. With --only, a digest, list or sizes then comes from the manifest alone."`
+	Emit    string `enum:"stream,summary,lock,manifest,digest,list,sizes," default:"" placeholder:"WHAT" help:"What to print: stream (the default), summary, lock, manifest, digest, list for sha256sum -c, or sizes."`
 	Test    bool   `short:"t" help:"Only check, and print the summary."`
+	bundleio.Part
+	Cat string `placeholder:"PATH" nonempty:"" help:"Print one file of the bundle, and read no more than that takes."`
 
 	Against            string `placeholder:"DIR|BUNDLE" nonempty:"" help:"Compare a tree or a second bundle with this one, and list each added, missing and changed path."`
 	bundleio.Selection `group:"With --against DIR:"`
@@ -34,10 +35,13 @@ func main() {
 		Name:    "hf-verify",
 		Summary: "Check a bundle's lock, manifest, payload and every file, and pass it on.",
 		Details: `From a file or a directory it finishes checking before it writes a byte. From a pipe it streams.
-Either way it withholds the end of its output until all holds. At a terminal it prints the summary.`,
+Either way it withholds the end of its output until all holds. At a terminal it prints the summary.
+--only and --cat check the manifest and the files that they read, and prove nothing of the rest of the payload.`,
 		Examples: []string{
 			"hf-verify --lock source.lock.json --shallow /benchmark-source | hf-extract ./tasks",
 			"hf-verify -t tasks.bundle",
+			"hf-verify tasks.bundle --only 'count-*' | hf-extract ./some",
+			"hf-verify tasks.bundle --cat hello/instruction.md",
 			"hf-verify tasks.bundle --emit list | (cd ./tasks && sha256sum -c)",
 			"hf-verify tasks.bundle --against ./tasks",
 		},
@@ -55,10 +59,16 @@ func (c *command) Run(ctx context.Context, env *cli.Env) error {
 	}
 	defer r.Close()
 	m := r.Manifest
-	if c.Digest != "" && c.Digest != m.Summary.ContentDigest {
-		return fault.Reject("digest_mismatch", "the bundle's content digest is %s, not %s", m.Summary.ContentDigest, c.Digest)
+	if err := bundleio.CheckDigest(m, c.Digest); err != nil {
+		return err
 	}
 	options := bundle.ReadOptions{Shallow: c.Shallow, Progress: env.Progress("checked")}
+	if c.Cat != "" {
+		return r.CopyFile(ctx, env, c.Cat, options)
+	}
+	if c.Given() {
+		return c.readPart(ctx, env, r, options)
+	}
 	if c.Emit == "stream" {
 		stdout, err := env.BinaryStdout()
 		if err != nil {
@@ -77,10 +87,39 @@ func (c *command) Run(ctx context.Context, env *cli.Env) error {
 	return c.print(env, m)
 }
 
+func (c *command) readPart(ctx context.Context, env *cli.Env, r *bundle.Reader, options bundle.ReadOptions) error {
+	selection, err := c.Select(env)
+	if err != nil {
+		return err
+	}
+	if c.Shallow && slices.Contains([]string{"digest", "list", "sizes"}, c.Emit) {
+		entries, err := r.Manifest.Select(selection)
+		if err != nil {
+			return err
+		}
+		return c.printEntries(env, entries)
+	}
+	out := io.Discard
+	if c.Emit == "stream" {
+		if out, err = env.BinaryStdout(); err != nil {
+			return err
+		}
+	}
+	part, err := r.CopyPart(ctx, out, selection, options)
+	if err != nil || c.Emit == "stream" {
+		return err
+	}
+	return c.print(env, part)
+}
+
 func (c *command) settleFlags(env *cli.Env) error {
 	switch {
-	case c.Digest != "" && !canonical.IsDigest(c.Digest):
-		return fault.Usage("--digest takes sha256: and 64 lower-case hex digits")
+	case c.Cat != "" && (c.Given() || c.Emit != "" || c.Test || c.Against != ""):
+		return fault.Usage("--cat prints a file, so it excludes --only, --only-from, --emit, -t and --against")
+	case c.Given() && c.Against != "":
+		return fault.Usage("--against compares whole bundles").WithHint("pipe the part into a second hf-verify --against")
+	case c.OnlyFrom == "-" && (cli.IsStdin(c.Bundle) || c.Lock == "-"):
+		return fault.Usage("only one of the bundle, the lock and the paths can come from stdin")
 	case c.Test && c.Emit != "" && c.Emit != "summary":
 		return fault.Usage("-t means --emit summary, so it excludes --emit %s", c.Emit)
 	case c.Against != "" && c.Emit == "stream":
@@ -97,7 +136,7 @@ func (c *command) settleFlags(env *cli.Env) error {
 	default:
 		c.Emit = "stream"
 	}
-	return nil
+	return bundleio.CheckDigestFlag(c.Digest)
 }
 
 func (c *command) print(env *cli.Env, m *bundle.Manifest) error {
@@ -107,18 +146,28 @@ func (c *command) print(env *cli.Env, m *bundle.Manifest) error {
 	case "manifest":
 		_, err := m.WriteTo(env)
 		return err
-	case "list":
-		return writeChecksums(env, m)
+	case "summary":
+		return env.PrintJSON(m.Summary)
 	}
-	return env.PrintJSON(m.Summary)
+	return c.printEntries(env, m.Entries)
+}
+
+func (c *command) printEntries(env *cli.Env, entries []bundle.Entry) error {
+	switch c.Emit {
+	case "digest":
+		return env.Print([]byte(bundle.ContentDigest(entries) + "\n"))
+	case "sizes":
+		return bundleio.WriteSizes(env, entries)
+	}
+	return writeChecksums(env, entries)
 }
 
 // checksumEscapes are those of sha256sum, which marks such a line with a leading backslash.
 var checksumEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
 
-func writeChecksums(w io.Writer, m *bundle.Manifest) error {
+func writeChecksums(w io.Writer, entries []bundle.Entry) error {
 	out := bufio.NewWriter(w)
-	for _, e := range m.Entries {
+	for _, e := range entries {
 		if e.Dir {
 			continue
 		}

@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -30,7 +27,7 @@ type ExtractOptions struct {
 // The tree is built in a hidden directory and put in place only when all holds; a failure leaves nothing.
 // Modes are the manifest's under any umask. Like tar, Extract does not sync the files.
 func (r *Reader) Extract(ctx context.Context, dest string, options ExtractOptions) error {
-	selected, err := r.Manifest.selection(options.Only)
+	selected, err := r.Manifest.selected(Selection{Paths: options.Only})
 	if err != nil {
 		return err
 	}
@@ -53,43 +50,13 @@ func (r *Reader) Extract(ctx context.Context, dest string, options ExtractOption
 	return staged.Commit()
 }
 
-func (m *Manifest) find(path string) (int, bool) {
-	return slices.BinarySearchFunc(m.Entries, path, func(e Entry, path string) int { return strings.Compare(e.Path, path) })
-}
-
-// selection returns the paths in only, with all below them and their parents, or nil for everything.
-func (m *Manifest) selection(only []string) (map[string]bool, error) {
-	selected, everything := map[string]bool{}, len(only) == 0
-	var missing fault.List
-	for _, given := range only {
-		name := path.Clean(given)
-		if _, found := m.find(name); !found {
-			if name != "." || given == "" {
-				missing.Add(fault.Reject("not_found", "%s is not in the bundle", fault.Quote(given)).WithHint("hf-verify --emit list shows its files"))
-			}
-			everything = true
-			continue
-		}
-		for below, _ := m.find(name + "/"); below < len(m.Entries) && strings.HasPrefix(m.Entries[below].Path, name+"/"); below++ {
-			selected[m.Entries[below].Path] = true
-		}
-		for ; name != "."; name = path.Dir(name) {
-			selected[name] = true
-		}
-	}
-	if everything {
-		return nil, missing.Err()
-	}
-	return selected, nil
-}
-
 // extractor is the sink that creates files. It creates each one exclusively, and the tree holds no link,
 // so nothing can be overwritten or reached outside it.
 type extractor struct {
 	entries  []Entry
 	dest     string // for messages
 	root     int
-	selected map[string]bool
+	selected []bool
 	chmod    bool // whether a new file does not get the mode that is asked for
 }
 
@@ -107,11 +74,9 @@ func (x *extractor) probeModes() error {
 
 func (e *Entry) mode() uint32 { return uint32(e.header().Mode) }
 
-func (x *extractor) skips(e *Entry) bool { return x.selected != nil && !x.selected[e.Path] }
-
 func (x *extractor) Directory(index int) error {
 	e := &x.entries[index]
-	if x.skips(e) {
+	if !x.selected[index] {
 		return nil
 	}
 	err := fsys.Retry(func() error { return unix.Mkdirat(x.root, e.Path, e.mode()) })
@@ -123,7 +88,7 @@ func (x *extractor) Directory(index int) error {
 
 func (x *extractor) File(index int, offset int64, data []byte) error {
 	e := &x.entries[index]
-	if x.skips(e) {
+	if !x.selected[index] {
 		return nil
 	}
 	flags := unix.O_WRONLY

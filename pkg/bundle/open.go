@@ -31,6 +31,16 @@ func NewPartsReader(m *Manifest, payload io.Reader) *Reader {
 	return &Reader{Manifest: m, source: payload}
 }
 
+// Ranges opens length bytes of a payload from an offset. It is called from several goroutines,
+// and never for nothing or for bytes past the size that the manifest states.
+type Ranges = func(ctx context.Context, offset, length int64) (io.ReadCloser, error)
+
+// NewRangeReader returns a Reader of a bundle whose payload can be read in ranges. It opens nothing before it is used.
+// The caller has checked that the payload has the manifest's size.
+func NewRangeReader(m *Manifest, payload Ranges) *Reader {
+	return &Reader{Manifest: m, ranges: payload}
+}
+
 // Open opens a bundle directory, or a file that holds a bundle stream, and checks the manifest.
 // The caller closes the Reader.
 func Open(path string) (*Reader, error) {

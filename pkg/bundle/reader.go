@@ -7,8 +7,10 @@ import (
 	"os"
 	"sync"
 
+	"github.com/hfpipe/hfpipe/internal/payload/cache"
 	"github.com/hfpipe/hfpipe/internal/payload/unpack"
 	"github.com/hfpipe/hfpipe/internal/payload/ustar"
+	"github.com/hfpipe/hfpipe/internal/sys/usercache"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -16,10 +18,12 @@ import (
 //
 // It is used once, by one of Verify, Copy, CopyPayload, ReadFiles and Extract. Each reads the input to its real end,
 // and returns nil only if the payload has the manifest's size and digest and holds exactly its entries.
+// Or it is used once by CopyPart, CopyFile or ReadPart, which vouch only for the files that they give.
 type Reader struct {
 	Manifest *Manifest
 
 	source   io.Reader // at the start of the payload
+	ranges   Ranges    // in place of source
 	inStream bool      // whether the end of a bundle stream follows the payload
 	file     *os.File  // if Open opened one
 	used     bool
@@ -30,6 +34,9 @@ type ReadOptions struct {
 	// Shallow checks the payload's size and digest but does not decompress it.
 	// That is enough ahead of an extraction, which checks everything itself.
 	Shallow bool
+	// Cache, if set, is a [BuildOptions.Cache]. A bundle that was built with it is known to hold its entries,
+	// and so is checked as with Shallow.
+	Cache string
 	// Progress, if set, is called with the bytes of the payload read so far.
 	Progress func(done, total int64)
 }
@@ -57,13 +64,11 @@ func (r *Reader) CopyPayload(ctx context.Context, w io.Writer, options ReadOptio
 // From a regular file it finishes checking before it writes a byte, and hashes again what it then writes,
 // since a mount can change under it.
 func (r *Reader) Copy(ctx context.Context, w io.Writer, options ReadOptions) error {
-	if f, ok := r.source.(*os.File); ok {
-		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-			if err := r.verifyAndRewind(ctx, f, options); err != nil {
-				return err
-			}
-			options = ReadOptions{Shallow: true}
+	if f, ok := r.regularFile(); ok {
+		if err := r.verifyAndRewind(ctx, f, options); err != nil {
+			return err
 		}
+		options = ReadOptions{Shallow: true}
 	}
 	return writeStream(w, r.Manifest, func() error { return r.CopyPayload(ctx, w, options) })
 }
@@ -91,13 +96,22 @@ func (r *Reader) ReadFiles(ctx context.Context, want func(Entry) bool, got func(
 // read is every pass over the payload. Unless they are nil, copyTo gets its bytes and files its entries.
 func (r *Reader) read(ctx context.Context, options ReadOptions, copyTo io.Writer, files unpack.Sink) error {
 	if r.used {
-		return fault.Usage("a bundle.Reader is used only once")
+		return errUsed()
 	}
 	r.used = true
-	in := ustar.NewInput(ctx, r.source)
+	source := r.source
+	if r.ranges != nil {
+		body, err := r.ranges(ctx, 0, r.Manifest.Summary.PayloadBytes)
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		source = body
+	}
+	in := ustar.NewInput(ctx, source)
 	payload := newPayloadReader(in, r.Manifest.Summary, copyTo, options.Progress)
 	var inside error
-	if !options.Shallow {
+	if !options.Shallow && !cache.IsBuilt(usercache.Open(options.Cache), r.Manifest.Summary.ManifestSHA256) {
 		inside = unpack.Run(ctx, payload, r.Manifest.listing(), files)
 		if inside != nil && fault.KindOf(inside) != fault.Rejected {
 			return inside
@@ -118,6 +132,8 @@ func (r *Reader) read(ctx context.Context, options ReadOptions, copyTo io.Writer
 	}
 	return payload.release()
 }
+
+func errUsed() error { return fault.Usage("a bundle.Reader is used only once") }
 
 func (m *Manifest) listing() unpack.Listing {
 	return unpack.Listing{

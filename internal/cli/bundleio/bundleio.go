@@ -8,6 +8,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
+	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
@@ -64,4 +65,20 @@ func OpenLocked(env *cli.Env, operand, lockFile string) (_ *bundle.Reader, err e
 		return nil, err
 	}
 	return r, nil
+}
+
+// CheckDigestFlag refuses a --digest that is given and is no whole digest.
+func CheckDigestFlag(digest string) error {
+	if digest != "" && !canonical.IsDigest(digest) {
+		return fault.Usage("--digest takes sha256: and 64 lower-case hex digits")
+	}
+	return nil
+}
+
+// CheckDigest demands the content digest of --digest, if it is given.
+func CheckDigest(m *bundle.Manifest, digest string) error {
+	if digest != "" && digest != m.Summary.ContentDigest {
+		return fault.Reject("digest_mismatch", "the bundle's content digest is %s, not %s", m.Summary.ContentDigest, digest)
+	}
+	return nil
 }

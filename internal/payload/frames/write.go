@@ -24,6 +24,7 @@ const (
 	encoderWindow  = 4 << 20
 	seekTableMagic = 0x184D2A5E
 	seekableMagic  = 0x8F92EAB1
+	noChecksums    = 0 // the descriptor of a seek table
 )
 
 // Writer puts frames in order as they are finished, and ends them with a seek table.
@@ -136,7 +137,6 @@ func (w *Writer) put(index int, f frame) error {
 
 // Close writes the seek table, in the zstd seekable format.
 func (w *Writer) Close() error {
-	const noChecksums = 0
 	table := binary.LittleEndian.AppendUint32(w.table, uint32(w.next))
 	table = binary.LittleEndian.AppendUint32(append(table, noChecksums), seekableMagic)
 	header := binary.LittleEndian.AppendUint32(nil, seekTableMagic)
