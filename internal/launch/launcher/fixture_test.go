@@ -40,6 +40,8 @@ execution: {max_trials_per_shard: 1, max_shards_per_wave: 1}
 
 // service is a target like the Hub: it has no lock, so each Start makes another Job.
 type service struct {
+	launch.Volumes
+
 	jobs    []launch.Job
 	output  map[string][]byte
 	secrets []launch.Secrets
