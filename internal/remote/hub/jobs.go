@@ -65,11 +65,15 @@ const (
 
 // Job is a Job as the Hub reports it. Its secrets are not decoded.
 type Job struct {
-	ID        string            `json:"id"`
-	CreatedAt time.Time         `json:"createdAt"`
-	StartedAt time.Time         `json:"startedAt"`
-	Labels    map[string]string `json:"labels"`
-	Status    struct {
+	ID        string    `json:"id"`
+	CreatedAt time.Time `json:"createdAt"`
+	StartedAt time.Time `json:"startedAt"`
+	// FinishedAt is zero until the Job has ended, and may stay so.
+	FinishedAt time.Time `json:"finishedAt"`
+	// Observed is the Hub's own clock when it listed the Job, to the second; zero if it did not say, and from Inspect.
+	Observed time.Time         `json:"-"`
+	Labels   map[string]string `json:"labels"`
+	Status   struct {
 		Stage   string `json:"stage"`
 		Message string `json:"message"`
 	} `json:"status"`
@@ -77,9 +81,11 @@ type Job struct {
 
 func (j *Job) complete() bool { return j.ID != "" }
 
-// Ended reports whether the Job's stage is final.
+func (j *Job) observedAt(t time.Time) { j.Observed = t }
+
+// Ended reports whether the Job's stage is final. CANCELLED and STOPPED are other names for a cancelled Job.
 func (j *Job) Ended() bool {
-	return slices.Contains([]string{StageCompleted, StageError, StageCanceled, StageDeleted}, j.Status.Stage)
+	return slices.Contains([]string{StageCompleted, StageError, StageCanceled, StageDeleted, "CANCELLED", "STOPPED"}, j.Status.Stage)
 }
 
 // Jobs are the Jobs that one namespace pays for.

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // allPages returns the items of every page of a list. Only the first page can fail with [ErrNotFound]:
@@ -30,6 +31,12 @@ func allPages[T any](ctx context.Context, c *Client, path string) ([]T, error) {
 			return nil, badAnswer(req, "the list vanished between two pages")
 		} else if err != nil {
 			return nil, err
+		}
+		date, _ := http.ParseTime(header.Get("Date"))
+		for i := range page {
+			if item, ok := any(&page[i]).(interface{ observedAt(time.Time) }); ok {
+				item.observedAt(date)
+			}
 		}
 		items, seen[address] = append(items, page...), true
 		link := nextLink(strings.Join(header.Values("Link"), ","))
