@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
 )
 
 const (
@@ -16,30 +17,55 @@ const (
 
 // progress is one status line on stderr. The usual progress bar packages link net/http, which hf-verify must not.
 type progress struct {
-	label       string
-	start       time.Time
-	done, total atomic.Int64
-	shown       bool
+	text  func() string // empty while there is nothing to show
+	shown bool
 }
 
 // Progress starts a status line, in place of any earlier one, and returns the function that feeds it
 // with the bytes done so far and their total (0 if unknown). That function is cheap and safe for concurrent use.
 // The line appears on a terminal once the work passes a second.
 func (e *Env) Progress(label string) func(done, total int64) {
-	if e.quiet || e.asJSON != nil || !IsTerminal(os.Stderr) {
-		return func(int64, int64) {}
+	var bytesDone, bytesTotal atomic.Int64
+	start := time.Now()
+	e.startProgress(func() string {
+		done, total := bytesDone.Load(), bytesTotal.Load()
+		if done == 0 { // a filter that only waits for its input leaves the line to the one that works
+			return ""
+		}
+		amount := humanize.Bytes(uint64(done))
+		if total > 0 {
+			amount += fmt.Sprintf(" of %s (%d%%)", humanize.Bytes(uint64(total)), done*100/total)
+		}
+		return fmt.Sprintf("%s: %s %s, %s/s", e.name, label, amount, humanize.Bytes(uint64(float64(done)/time.Since(start).Seconds())))
+	})
+	return func(done, total int64) {
+		bytesDone.Store(done)
+		bytesTotal.Store(total)
 	}
-	p := &progress{label: e.name + ": " + label, start: time.Now()}
+}
+
+// LiveLine is [Env.Progress] for a line whose text the caller writes. It returns nil where no such line is shown.
+func (e *Env) LiveLine() (set func(text string)) {
+	var latest atomic.Value
+	latest.Store("")
+	if !e.startProgress(func() string { return latest.Load().(string) }) {
+		return nil
+	}
+	return func(text string) { latest.Store(escapeControls(text)) }
+}
+
+func (e *Env) startProgress(text func() string) (started bool) {
+	if e.quiet || e.asJSON != nil || !IsTerminal(os.Stderr) {
+		return false
+	}
+	p := &progress{text: text}
 	e.setProgress(p)
 	go func() {
 		for time.Sleep(progressDelay); e.draw(p); {
 			time.Sleep(progressInterval)
 		}
 	}()
-	return func(done, total int64) {
-		p.done.Store(done)
-		p.total.Store(total)
-	}
+	return true
 }
 
 func (e *Env) stopProgress() { e.setProgress(nil) }
@@ -58,16 +84,14 @@ func (e *Env) draw(p *progress) bool {
 	if e.progress != p {
 		return false
 	}
-	done, total := p.done.Load(), p.total.Load()
-	if done == 0 { // a filter that only waits for its input leaves the line to the one that works
+	line := []rune(p.text())
+	if len(line) == 0 {
 		return true
 	}
-	amount := humanize.Bytes(uint64(done))
-	if total > 0 {
-		amount += fmt.Sprintf(" of %s (%d%%)", humanize.Bytes(uint64(total)), done*100/total)
+	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 1 { // a wrapped line could not be redrawn
+		line = line[:min(len(line), width-1)]
 	}
-	rate := humanize.Bytes(uint64(float64(done) / time.Since(p.start).Seconds()))
-	fmt.Fprintf(os.Stderr, "\r%s %s, %s/s\x1b[K", p.label, amount, rate)
+	fmt.Fprintf(os.Stderr, "\r%s\x1b[K", string(line))
 	p.shown = true
 	return true
 }
