@@ -14,6 +14,7 @@ import (
 type (
 	completionFlag string
 	manFlag        bool
+	markdownFlag   bool
 	versionFlag    bool
 )
 
@@ -32,6 +33,12 @@ func (completionFlag) BeforeReset(ctx *kong.Context, at *kong.Path) error {
 
 func (manFlag) BeforeReset(ctx *kong.Context, p Program) error {
 	return printAndExit(ctx, manual.Page(ctx.Model, p.Details, p.Examples))
+}
+
+// The flags that all programs share stand once in the manual, so they are left out.
+func (markdownFlag) BeforeReset(ctx *kong.Context) error {
+	shared := kong.Must(new(commonFlags)).Model.Flags
+	return printAndExit(ctx, manual.Markdown(ctx.Model, shared))
 }
 
 func printAndExit(ctx *kong.Context, text string) error {

@@ -48,6 +48,7 @@ type commonFlags struct {
 
 	Completion completionFlag `placeholder:"bash|zsh|fish" help:"Print the completions for a shell."`
 	Man        manFlag        `help:"Print the man page."`
+	Markdown   markdownFlag   `hidden:""`
 }
 
 func (p Program) parser(common *commonFlags) *kong.Kong {

@@ -78,6 +78,13 @@ func (c command) bareFlags() []flag {
 	return c.flags
 }
 
+// listRunIDs prints what a shell offers for an operand with the tag complete:"run-id".
+const listRunIDs = "hf-launch ids 2>/dev/null"
+
+func (c command) takesRunID() bool {
+	return len(c.operands) > 0 && c.operands[0].Tag.Get("complete") == "run-id"
+}
+
 func (c command) commandNames() (names []string) {
 	for _, sub := range c.commands {
 		names = append(names, sub.name)

@@ -46,13 +46,17 @@ func bash(c command) string {
 	}
 	var cases strings.Builder
 	for _, sub := range c.commands {
-		bashCases(&cases, sub.name, slices.Concat(c.flags, sub.flags), nil)
+		operands := "''"
+		if sub.takesRunID() {
+			operands = "$(" + listRunIDs + ")"
+		}
+		bashCases(&cases, sub.name, slices.Concat(c.flags, sub.flags), operands)
 	}
-	bashCases(&cases, "", c.bareFlags(), c.commandNames())
+	bashCases(&cases, "", c.bareFlags(), shell.Quote(strings.Join(c.commandNames(), " ")))
 	return fmt.Sprintf(bashScript, c.name, function(c), recognize, cases.String())
 }
 
-func bashCases(out *strings.Builder, name string, flags []flag, commands []string) {
+func bashCases(out *strings.Builder, name string, flags []flag, operands string) {
 	var all []string
 	for _, f := range flags {
 		all = append(all, f.long)
@@ -66,7 +70,7 @@ func bashCases(out *strings.Builder, name string, flags []flag, commands []strin
 			fmt.Fprintf(out, "\t'%s %s') %s ;;\n", name, strings.Join(f.names(), "' | '"+name+" "), action)
 		}
 	}
-	fmt.Fprintf(out, "\t'%s '*) case $word in -*) words='%s' ;; *) words='%s' ;; esac ;;\n", name, strings.Join(all, " "), strings.Join(commands, " "))
+	fmt.Fprintf(out, "\t'%s '*) case $word in -*) words='%s' ;; *) words=%s ;; esac ;;\n", name, strings.Join(all, " "), operands)
 }
 
 // zshScript works from a folder of $fpath, and when it is sourced.
@@ -85,7 +89,11 @@ func zsh(c command) string {
 	operands := "'*:file:_files'"
 	var menu []string
 	for _, sub := range c.commands {
-		fmt.Fprintf(&cases, "\t%s) _arguments -S %s%s ;;\n", sub.name, zshFlags(slices.Concat(c.flags, sub.flags)), operands)
+		own := operands
+		if sub.takesRunID() {
+			own = "'1:command:' '2:run id:{compadd -- $(" + listRunIDs + ")}' " + operands
+		}
+		fmt.Fprintf(&cases, "\t%s) _arguments -S %s%s ;;\n", sub.name, zshFlags(slices.Concat(c.flags, sub.flags)), own)
 		menu = append(menu, shell.Quote(sub.name+":"+firstSentence(sub.help)))
 	}
 	if len(menu) == 0 {
@@ -139,6 +147,9 @@ func fish(c command) string {
 		within := "__fish_seen_subcommand_from " + sub.name
 		if sub.isDefault {
 			within += "; or " + bare
+		}
+		if sub.takesRunID() {
+			line(within, "-f -a '("+listRunIDs+")'", "run")
 		}
 		for _, f := range sub.flags {
 			line(within, fishFlag(f), f.help)
