@@ -28,7 +28,7 @@ func protocol(constants map[string]any, own ...string) func(*jsonschema.Schema) 
 			pair = pair.Next()
 			if property.Const = constants[name]; property.Const != nil || slices.Contains(own, name) {
 				s.Required = append(s.Required, name)
-			} else {
+			} else if name != "settings" {
 				s.Properties.Delete(name)
 			}
 		}

@@ -43,6 +43,7 @@ type Context struct {
 	Stack       Stack       `json:"evaluation_stack,omitzero"`
 	Environment Environment `json:"execution_environment,omitzero"`
 	Runtime     Runtime     `json:"runtime,omitzero"`
+	Settings    Settings    `json:"settings,omitempty"`
 
 	// Digest is equal for comparable runs. FullDigest covers everything.
 	Digest     string `json:"digest,omitempty" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
@@ -97,7 +98,7 @@ func Hash(namespace string, v any) string {
 	return canonical.Digest(append([]byte("hfpipe/"+namespace+"\x00"), data...))
 }
 
-// IsHistorical reports whether c has any mark of the Historical protocol. Its version is none: Candidate contexts once had it too.
+// IsHistorical reports whether c has any mark of the Historical protocol. The schema version does not identify the protocol.
 func (c *Context) IsHistorical() bool {
 	return c.Protocol != nil || c.JobKind != nil || c.PromotionEligible != nil || c.ExecutionMode != nil ||
 		c.Target != nil || c.GenerationSource != nil
@@ -134,7 +135,8 @@ func (c *Context) comparisonDigest(model *ModelBinding) string {
 		Target      *Target       `json:"evaluation_target,omitempty"`
 		Environment Environment   `json:"execution_environment"`
 		Runtime     Runtime       `json:"runtime"`
-	}{dataset, c.Stack.ComparisonDigest, model, c.Target, c.Environment, c.Runtime})
+		Settings    Settings      `json:"settings,omitempty"`
+	}{dataset, c.Stack.ComparisonDigest, model, c.Target, c.Environment, c.Runtime, c.Settings})
 }
 
 // Vary names the one thing in which two compared runs differ.

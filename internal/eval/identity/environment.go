@@ -19,13 +19,13 @@ const (
 // Unknown stands for what a job's files do not record.
 const Unknown = "unknown"
 
-var controllers = []string{"local", "ssh", "hf-job", Unknown}
+var controllers = []string{"local", "ssh", "hf-job", "slurm", Unknown}
 
 // Environment says where the tasks and their controller ran. A false guarantee is one that is not claimed.
 type Environment struct {
 	Kind       string `json:"kind" jsonschema:"enum=host,enum=docker,enum=hf-sandbox,enum=other"`
 	HarborType string `json:"harbor_type"`
-	Controller string `json:"controller" jsonschema:"enum=local,enum=ssh,enum=hf-job,enum=unknown"`
+	Controller string `json:"controller" jsonschema:"enum=local,enum=ssh,enum=hf-job,enum=slurm,enum=unknown"`
 	Guarantees
 	Host          *Machine `json:"host,omitempty"`
 	Docker        *Engine  `json:"docker,omitempty"`
@@ -114,7 +114,7 @@ func (e Environment) Validate() (p Problems) {
 	const name = "execution_environment"
 	want, isKind := guarantees[e.Kind]
 	p.Need(isKind && e.HarborType != "", name+" needs harbor_type, and a kind of host, docker, hf-sandbox or other")
-	p.Need(slices.Contains(controllers, e.Controller), name+".controller must be local, ssh, hf-job or unknown")
+	p.Need(slices.Contains(controllers, e.Controller), name+".controller must be local, ssh, hf-job, slurm or unknown")
 	p.Need(e.Guarantees == want, name+" claims other isolation or enforcement than its kind gives")
 	p.Need((e.Host != nil) == (e.Kind == Host) && (e.Docker != nil) == (e.Kind == Docker) && (e.Flavor != "") == (e.Kind == Sandbox),
 		name+" needs host, docker or flavor, each exactly for its kind")

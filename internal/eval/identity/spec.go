@@ -24,7 +24,8 @@ type Spec struct {
 	Model Model
 	Judge Judge
 
-	Limits      any // timeouts and whatever else of the harness can change a reward
+	Limits      any      // Harbor's timeouts, which are part of the integration
+	Settings    Settings // whatever else of the harness can change a reward
 	Environment Place
 	Runtime     Runtime
 }
@@ -49,7 +50,7 @@ func (s Spec) Context() *Context {
 	c := &Context{
 		SchemaVersion: candidateVersion, Mode: Diagnostic,
 		Candidate: &candidate, Model: s.Model.binding(), Dataset: s.dataset(),
-		Environment: s.Environment.environment(), Runtime: runtime,
+		Environment: s.Environment.environment(), Runtime: runtime, Settings: s.Settings,
 		Stack: Stack{
 			ID: "hfpipe-harbor", Version: "1",
 			Judge: Judge{cmp.Or(s.Judge.Provider, none), cmp.Or(s.Judge.Model, none), cmp.Or(s.Judge.Version, none), s.Judge.Parameters},

@@ -1,0 +1,40 @@
+package identity
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+)
+
+// Settings are terms of an evaluation that are not at their default, by Harbor's name for each, such as environment.override_cpus.
+// A number or a boolean is spelt out. Any other value may hold a secret, and is a digest.
+type Settings map[string]string
+
+// Set records a setting.
+func (s Settings) Set(name string, value any) {
+	switch value.(type) {
+	case bool, float64, int, json.Number:
+		text, _ := json.Marshal(value) // a finite number always encodes
+		s[name] = string(text)
+	default:
+		s[name] = Hash("setting/v1", value)
+	}
+}
+
+// SetFields records each JSON field of v, a struct or a map, under prefix and its key.
+func (s Settings) SetFields(prefix string, v any) {
+	var fields map[string]any
+	data, _ := json.Marshal(v)        // v holds only what JSON can
+	_ = json.Unmarshal(data, &fields) // nil has no fields
+	for name, value := range fields {
+		s.Set(prefix+name, value)
+	}
+}
+
+// Differing returns the sorted names of the settings that are not the same in both.
+func (s Settings) Differing(other Settings) []string {
+	all := Settings{}
+	maps.Copy(all, s)
+	maps.Copy(all, other)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return s[name] == other[name] })
+}
