@@ -18,6 +18,7 @@ func TestSchemas(t *testing.T) {
 	clitest.Schema(t, "heartbeat", "The heartbeat of a Job", Heartbeat{})
 	clitest.Schema(t, "completion", "The completion marker of a Job", Completion{})
 	clitest.Schema(t, "trial-try", "The record of one try of a trial", Try{})
+	clitest.Schema(t, "batch", "The record of an archive of tries", Batch{})
 }
 
 func TestLayout(t *testing.T) {

@@ -12,10 +12,8 @@ const (
 	HeartbeatSchema  = "hfpipe/heartbeat/v1"
 	CompletionSchema = "hfpipe/completion/v1"
 	TrySchema        = "hfpipe/try/v1"
+	BatchSchema      = "hfpipe/batch/v1"
 )
-
-// MaxTries is how often a trial is run, over all attempts of its Job, before it counts as failed.
-const MaxTries = 3
 
 // MaxRecordBytes is more than any record takes, even a marker that names 10,000 summaries. A reader need not fetch more.
 const MaxRecordBytes = 4 << 20
@@ -24,7 +22,7 @@ const MaxRecordBytes = 4 << 20
 type Counts struct {
 	Planned   int `json:"planned"`
 	Completed int `json:"completed"` // have a reward, which may be 0
-	Failed    int `json:"failed"`    // have used up their tries
+	Failed    int `json:"failed"`    // have no score, and only retry --failed runs them again
 }
 
 // Pending returns how many trials another attempt would run.
@@ -45,6 +43,16 @@ type Heartbeat struct {
 	Time              time.Time `json:"time"`
 	StaleAfterSeconds int       `json:"stale_after_seconds" jsonschema:"minimum=1"`
 	Trials            Counts    `json:"trials"`
+
+	// Sequence grows with each heartbeat of an attempt. A reader that sees it stand still for StaleAfterSeconds by its
+	// own clock needs no agreement with the Job's. Like the fields below, it is absent in outputs of the first release.
+	Sequence        int    `json:"sequence,omitempty"`
+	IntervalSeconds int    `json:"interval_seconds,omitempty"` // the longest time between two heartbeats
+	PlanDigest      string `json:"plan_digest,omitempty"`
+	// ElapsedSeconds and FinishedNow give the rate: how long this attempt has run, and how many trials it has finished.
+	ElapsedSeconds float64  `json:"elapsed_seconds,omitempty"`
+	FinishedNow    int      `json:"finished_now,omitempty"`
+	Progress       Progress `json:"progress,omitzero"`
 }
 
 // Stale reports whether a live Job would have written another heartbeat by now.
@@ -71,6 +79,7 @@ type Completion struct {
 	SourceLockDigest string    `json:"source_lock_digest"`
 	Time             time.Time `json:"time"`
 	Trials           Counts    `json:"trials"`
+	Progress         Progress  `json:"progress,omitzero"`
 	// Summaries names the summary of each execution, from the top of the output.
 	Summaries []string `json:"summaries,omitempty"`
 	// MaskedFiles counts the files of this attempt in which a secret value was masked.
@@ -88,26 +97,6 @@ type Problem struct {
 	Hint    string `json:"hint,omitempty"`
 }
 
-// Try records one run of a trial.
-type Try struct {
-	SchemaVersion string `json:"schema_version" jsonschema:"enum=hfpipe/try/v1"`
-	TrialID       string `json:"trial_id"`
-	TrialDigest   string `json:"trial_digest"`
-	ExecutionID   string `json:"execution_id"`
-	TaskName      string `json:"task_name"`
-	TaskDigest    string `json:"task_digest"`
-	// LogicalAttempt is the trial's place among the manifest's execution.attempts.
-	LogicalAttempt int `json:"logical_attempt" jsonschema:"minimum=1"`
-	Try            int `json:"try" jsonschema:"minimum=1,maximum=3"`
-	JobAttempt     int `json:"job_attempt" jsonschema:"minimum=1"`
-	// HarborVersion is what Harbor said of itself.
-	HarborVersion string `json:"harbor_version,omitempty"`
-	// Problem is absent if the try has a reward, and so is the trial's result.
-	Problem *Problem `json:"problem,omitempty"`
-	// Dir holds Harbor's files of the try, if it wrote any. It is named from the top of the output.
-	Dir string `json:"dir,omitempty"`
-}
-
 // ParseHeartbeat reads a heartbeat. It may meet one half written, and a later read then succeeds.
 func ParseHeartbeat(data []byte) (h Heartbeat, err error) {
 	err = parse(data, &h, &h.SchemaVersion, HeartbeatSchema)
@@ -118,12 +107,6 @@ func ParseHeartbeat(data []byte) (h Heartbeat, err error) {
 func ParseCompletion(data []byte) (c Completion, err error) {
 	err = parse(data, &c, &c.SchemaVersion, CompletionSchema)
 	return c, err
-}
-
-// ParseTry reads the record of a try.
-func ParseTry(data []byte) (t Try, err error) {
-	err = parse(data, &t, &t.SchemaVersion, TrySchema)
-	return t, err
 }
 
 // parse passes over unknown keys, which a later release may add under the same version.
