@@ -8,15 +8,14 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 )
 
 // The files of a Harbor job, and of each of its trials.
@@ -242,7 +241,7 @@ func (j *harborJob) write(dir string) error {
 
 // readHarborFile reports whether a trial has the file as JSON. A field of another type stays empty.
 func readHarborFile(dir, name string, value any) bool {
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	file, err := fsys.OpenRegular(filepath.Join(dir, name))
 	if err != nil {
 		return false
 	}

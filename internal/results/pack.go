@@ -19,6 +19,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/meter"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -47,7 +49,7 @@ func (p *Packer) Pack(w io.Writer, dir, name string) (span layout.Span, err erro
 			return span, err
 		}
 	}
-	packed, plain := newDigester(), &counter{}
+	packed, plain := newDigester(), new(meter.Count)
 	p.encoder.Reset(io.MultiWriter(w, packed))
 	f := frameWriter{Packer: p, tar: tar.NewWriter(io.MultiWriter(p.encoder, plain))}
 	err = filepath.WalkDir(dir, func(source string, entry fs.DirEntry, err error) error {
@@ -67,16 +69,14 @@ func (p *Packer) Pack(w io.Writer, dir, name string) (span layout.Span, err erro
 	if err == nil {
 		err = f.finish(name)
 	}
-	return layout.Span{Name: name, Bytes: packed.n, TarBytes: plain.n, SHA256: packed.sum()}, err
+	return layout.Span{Name: name, Bytes: packed.n, TarBytes: int64(*plain), SHA256: packed.sum()}, err
 }
-
-var errSpecial = errors.New("it is a special file")
 
 // concernsOneFile reports whether err says nothing about the other files.
 func concernsOneFile(err error) bool {
 	failed, ok := errors.AsType[*fs.PathError](err)
 	return ok && failed.Op != "write" && (errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) ||
-		errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.ELOOP) || errors.Is(err, errSpecial))
+		errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.ELOOP) || errors.Is(err, fsys.ErrNotRegular))
 }
 
 type frameWriter struct {
@@ -104,14 +104,14 @@ func (f *frameWriter) add(source, member string, entry fs.DirEntry) error {
 		}
 		header.Typeflag, header.Linkname = tar.TypeSymlink, f.Mask.String(target)
 	default:
-		return &fs.PathError{Op: "open", Path: source, Err: errSpecial}
+		return &fs.PathError{Op: "open", Path: source, Err: fsys.ErrNotRegular}
 	}
 	return f.tar.WriteHeader(header)
 }
 
 // addFile reads the file twice: its header needs the size that it has once masked.
 func (f *frameWriter) addFile(source string, header *tar.Header) error {
-	file, err := os.OpenFile(source, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	file, err := fsys.OpenRegular(source)
 	if err != nil {
 		return err
 	}
@@ -119,20 +119,18 @@ func (f *frameWriter) addFile(source string, header *tar.Header) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
-	} else if !info.Mode().IsRegular() {
-		return &fs.PathError{Op: "open", Path: source, Err: errSpecial}
 	}
 	content := func() io.Reader { return io.NewSectionReader(file, 0, info.Size()) }
-	raw, masked, stored := newDigester(), &counter{}, newDigester()
+	raw, masked, stored := newDigester(), new(meter.Count), newDigester()
 	if err := f.copyMasked(masked, io.TeeReader(content(), raw)); err != nil {
 		return err
 	}
-	header.Typeflag, header.Size = tar.TypeReg, masked.n
+	header.Typeflag, header.Size = tar.TypeReg, int64(*masked)
 	if err := f.tar.WriteHeader(header); err != nil {
 		return err
 	}
 	err = f.copyMasked(io.MultiWriter(f.tar, stored), content())
-	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && stored.n != masked.n {
+	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && stored.n != int64(*masked) {
 		return fault.Env("file_changed", "it changed while it was packed").At(header.Name)
 	} else if err != nil {
 		return err
@@ -173,13 +171,6 @@ func sumLine(digest, name string) string {
 		return fmt.Sprintf("\\%s  %s\n", digest, escaped)
 	}
 	return fmt.Sprintf("%s  %s\n", digest, name)
-}
-
-type counter struct{ n int64 }
-
-func (c *counter) Write(p []byte) (int, error) {
-	c.n += int64(len(p))
-	return len(p), nil
 }
 
 type digester struct {

@@ -31,7 +31,7 @@ func Read(ctx context.Context, open Opener, names []string, planDigest string) (
 		}
 		group.Go(func() (err error) {
 			found[i], err = readRecord(ctx, open, name, planDigest)
-			if fault.CodeOf(err) == "bad_record" || errors.Is(err, fs.ErrNotExist) {
+			if fault.CodeOf(err) == layout.BadRecord || errors.Is(err, fs.ErrNotExist) {
 				return nil
 			} else if err != nil {
 				return fmt.Errorf("%s: %w", fault.Quote(name), err)

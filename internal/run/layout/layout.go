@@ -40,14 +40,6 @@ const (
 	LogName    = "harbor.log" // written last
 )
 
-// Variables of a Job's request.
-const (
-	// RetryFailedVariable, set to 1, has an attempt give fresh tries to the trials that ended without a score.
-	RetryFailedVariable = "HFPIPE_RETRY_FAILED"
-	// SpoolVariable names a directory that outlasts the Job. Finished tries wait there until the output has taken them.
-	SpoolVariable = "HFPIPE_SPOOL"
-)
-
 const (
 	batchesName   = "batches"
 	triesName     = "trials"
@@ -82,6 +74,9 @@ func (j Job) Heartbeat(attempt int) string { return path.Join(j.attemptDir(attem
 
 // Completion returns the file that an attempt writes last.
 func (j Job) Completion(attempt int) string { return path.Join(j.attemptDir(attempt), CompletionName) }
+
+// RetryFailed returns the file by which an attempt notes that it got [RetryFailedVariable], for the attempts after it.
+func (j Job) RetryFailed(attempt int) string { return path.Join(j.attemptDir(attempt), "retry-failed") }
 
 // CallsDir returns the folder of every [Job.Call] of an attempt.
 func (j Job) CallsDir(attempt int) string { return path.Join(j.attemptDir(attempt), "calls") }

@@ -1,10 +1,9 @@
 package layout
 
 import (
-	"encoding/json"
 	"time"
 
-	"github.com/hfpipe/hfpipe/pkg/fault"
+	"github.com/hfpipe/hfpipe/internal/text/record"
 )
 
 // Schema versions of the records.
@@ -99,24 +98,19 @@ type Problem struct {
 
 // ParseHeartbeat reads a heartbeat. It may meet one half written, and a later read then succeeds.
 func ParseHeartbeat(data []byte) (h Heartbeat, err error) {
-	err = parse(data, &h, &h.SchemaVersion, HeartbeatSchema)
+	err = parse(data, &h, HeartbeatSchema)
 	return h, err
 }
 
 // ParseCompletion reads a completion marker.
 func ParseCompletion(data []byte) (c Completion, err error) {
-	err = parse(data, &c, &c.SchemaVersion, CompletionSchema)
+	err = parse(data, &c, CompletionSchema)
 	return c, err
 }
 
-// parse passes over unknown keys, which a later release may add under the same version.
-func parse(data []byte, record any, version *string, want string) error {
-	if err := json.Unmarshal(data, record); err != nil {
-		return fault.Reject("bad_record", "not a whole %s record: %w", want, err)
-	}
-	if *version != want {
-		return fault.Reject("unknown_schema", "schema_version is %q, not %q", *version, want).
-			WithHint("read it with the release of hfpipe that started the run")
-	}
-	return nil
+// BadRecord is the code of a record that is truncated, and so counts as not written.
+const BadRecord = "bad_record"
+
+func parse(data []byte, v any, version string) error {
+	return record.Parse(data, v, BadRecord, "unknown_schema", version)
 }

@@ -112,7 +112,7 @@ type Batch struct {
 
 // ParseTry reads the record of a try.
 func ParseTry(data []byte) (t Try, err error) {
-	if err = parse(data, &t, &t.SchemaVersion, TrySchema); err == nil {
+	if err = parse(data, &t, TrySchema); err == nil {
 		err = t.check()
 	}
 	return t, err
@@ -120,7 +120,7 @@ func ParseTry(data []byte) (t Try, err error) {
 
 // ParseBatch reads the record of a batch, which is the file name of the output.
 func ParseBatch(name string, data []byte) (b Batch, err error) {
-	if err := parse(data, &b, &b.SchemaVersion, BatchSchema); err != nil {
+	if err := parse(data, &b, BatchSchema); err != nil {
 		return b, err
 	}
 	_, job := Classify(name)
