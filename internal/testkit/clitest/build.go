@@ -27,6 +27,9 @@ var Root = sync.OnceValue(func() string {
 	panic("clitest: the test does not run inside the checkout")
 })
 
+// No program that inherits a test's environment may touch the user's own cache.
+func init() { _ = os.Setenv("HFPIPE_CACHE", "off") }
+
 var (
 	builtMu sync.Mutex
 	built   = map[string]error{}
