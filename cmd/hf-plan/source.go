@@ -15,6 +15,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/harbor"
 	"github.com/hfpipe/hfpipe/internal/planning/planreport"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -76,8 +77,8 @@ func (c *validateCommand) Run(_ context.Context, env *cli.Env) error {
 		return m.Launchable(true)
 	}
 	if c.Target != "" {
-		kind, err := manifest.TargetKind(c.Target)
-		if err = cmp.Or(err, m.Launchable(kind == manifest.HubTarget)); err != nil {
+		kind, err := targetkind.Of(c.Target)
+		if err = cmp.Or(err, m.Launchable(kind == targetkind.Hub)); err != nil {
 			return err
 		}
 	}
@@ -135,7 +136,7 @@ func (c *sourceCommand) Run(_ context.Context, env *cli.Env) error {
 	}
 	// A script may ask for an option that the manifest leaves out.
 	return c.Output.print(env, manifest.DirectorySource{
-		Type: string(request.Type), Path: request.Path, Exclude: request.Exclude, FollowLinks: request.FollowLinks, AllowKeys: request.AllowKeys,
+		Type: string(request.Type), Path: request.Path, Bundling: m.Benchmark.Source.Directory.Bundling,
 	})
 }
 

@@ -99,9 +99,10 @@ func (r *Run) planDigest(waves []*batch) string {
 		Remote        *manifest.Remote     `json:"remote,omitempty"`
 		Cells         []cell               `json:"cells"`
 		Waves         []string             `json:"waves"`
+		Reuse         string               `json:"reuse,omitempty"`
 	}{
 		m.Metadata, r.Lock.Dataset, r.Lock.DatasetDigest, r.Lock.SourceLock, m.Benchmark.Judge,
-		m.Execution, m.Artifacts, m.Publishing, m.Remote, cells, waveDigests,
+		m.Execution, m.Artifacts, m.Publishing, m.Remote, cells, waveDigests, r.Lock.Reuse.digest(),
 	})
 }
 
@@ -132,6 +133,11 @@ func (r *Run) assignIDs(runID string, waves []*batch) {
 			}
 		}
 	}
+	if lock.Reuse != nil {
+		for i, c := range lock.Reuse.Carried {
+			lock.Reuse.Carried[i].TrialID = r.trial(c.Execution, c.Place).ID
+		}
+	}
 	for _, b := range waves {
 		wave := Wave{
 			ID: childID("wave-", runID, b.digest), DeploymentDigest: b.deploymentDigest,
@@ -143,6 +149,15 @@ func (r *Run) assignIDs(runID string, waves []*batch) {
 		lock.Waves = append(lock.Waves, wave)
 	}
 }
+
+// trial returns the trial at a place in an execution, counted from 0 through its shards.
+func (r *Run) trial(execution, place int) *Trial {
+	size := r.Manifest.Execution.MaxTrialsPerShard
+	return &r.Lock.Executions[execution].Shards[place/size].Trials[place%size]
+}
+
+// places returns the number of trials in each execution.
+func (r *Run) places() int { return len(r.Lock.Tasks) * r.Manifest.Execution.Attempts }
 
 // childID is prefix and 24 hex digits of the digest of the list [parent, digest].
 func childID(prefix, parent, digest string) string {

@@ -160,7 +160,10 @@ func (p Package) reproduce() (*Run, error) {
 	if stated.SourceLock != lock {
 		return nil, damaged(RunLockName, "lock_mismatch", "its source lock is not the one in %s", SourceLockName)
 	}
-	options := Options{Rerun: stated.Rerun, LoadOnly: stated.LoadOnly}
+	options := Options{Rerun: stated.Rerun, LoadOnly: stated.LoadOnly, Jobs: len(stated.Parts), AgentLocks: map[string]source.Lock{}}
+	for _, code := range stated.Agents {
+		options.AgentLocks[code.Agent] = source.NewLock(code.Source)
+	}
 	if stated.RunIDGiven {
 		options.RunID = stated.RunID
 	}
@@ -170,7 +173,7 @@ func (p Package) reproduce() (*Run, error) {
 			options.Tasks = append(options.Tasks, Task{Name: name, Digest: canonical.Digest(nil)}) // only its name counts
 		}
 	}
-	r, err := New(m, lock, options)
+	r, err := newRun(m, lock, options, &stated)
 	if err != nil {
 		return nil, damaged(RunLockName, "input_not_reproducible", "it does not follow from the package's manifest: %v", err)
 	}

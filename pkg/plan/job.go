@@ -8,7 +8,9 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/internal/run/storepath"
+	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
 
@@ -20,13 +22,13 @@ const (
 // Job is the request for one Job. It holds the names of secrets, and never a value or a path of the operator's.
 type Job struct {
 	SchemaVersion string `json:"schema_version" jsonschema:"enum=hfpipe/job-request/v1"`
-	// Name tells the Jobs of a run apart: "controller", or the id of the wave.
+	// Name tells the Jobs of a run apart: "controller", or the id of the wave or the part.
 	Name        string      `json:"name"`
 	RunID       string      `json:"run_id"`
 	PlanDigest  string      `json:"plan_digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 	InputDigest string      `json:"input_digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 	SourceLock  source.Lock `json:"source_lock"`
-	Wave        string      `json:"wave,omitempty"` // a controller runs them all
+	Wave        string      `json:"wave,omitempty"` // of a wave or a part; a controller runs them all
 	LoadOnly    bool        `json:"load_only"`
 	TrialCount  int         `json:"trial_count"`
 
@@ -39,6 +41,11 @@ type Job struct {
 	TimeoutSeconds int               `json:"timeout_seconds"`
 	Policy         Policy            `json:"policy"`
 
+	// HarborVersion is the release that the Job must run, if one is pinned.
+	HarborVersion string `json:"harbor_version,omitempty"`
+	// Agents are the bundles of the agents' folders.
+	Agents []AgentCode `json:"agents,omitempty"`
+
 	// These come from the manifest's remote block, if it has one.
 	Namespace        string `json:"namespace,omitempty"`
 	Image            string `json:"image,omitempty"`
@@ -49,7 +56,7 @@ type Job struct {
 
 // Volume is a directory that a Job needs.
 type Volume struct {
-	Name      string `json:"name" jsonschema:"enum=input,enum=benchmark-source,enum=output"`
+	Name      string `json:"name" jsonschema:"pattern=^(input|benchmark-source|output|agent-[0-9]+)$"`
 	MountPath string `json:"mount_path"`
 	ReadOnly  bool   `json:"read_only"`
 	// Variable is the entry of the environment that holds MountPath. A target without mounts replaces its value.
@@ -60,21 +67,30 @@ type Volume struct {
 	Bucket string `json:"bucket,omitempty"`
 }
 
-// Jobs returns the run's requests for a target: local (or ""), hf, or ssh://HOST.
+// Jobs returns the run's requests for a target: local (or ""), hf, slurm or ssh://HOST.
 func (r *Run) Jobs(target string) ([]Job, error) {
-	kind, err := manifest.TargetKind(target)
+	kind, err := targetkind.Of(target)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.Manifest.Launchable(kind == manifest.HubTarget); err != nil {
+	if err := r.Manifest.Launchable(kind == targetkind.Hub); err != nil {
 		return nil, err
 	}
-	inputDigest, environment := r.InputDigest(), r.Manifest.Environment(kind == manifest.HubTarget).Type
+	inputDigest, environment := r.InputDigest(), r.Manifest.Environment(kind == targetkind.Hub).Type
 	secrets := r.secretNames(environment)
+	if reuse := r.Lock.Reuse; reuse != nil && reuse.Environment != environment {
+		return nil, fault.Reject("reuse_mismatch", "the reused trials ran in %s, and this target would run the rest in %s", reuse.Environment, environment).
+			WithHint("plan the run again for this target")
+	}
 	var jobs []Job
-	if r.Lock.Mode != Endpoint {
+	switch {
+	case len(r.Lock.Parts) > 0:
+		for _, part := range r.Lock.Parts {
+			jobs = append(jobs, r.partJob(r.newJob(kind, inputDigest), part))
+		}
+	case r.Lock.Mode != Endpoint:
 		jobs = []Job{r.controllerJob(r.newJob(kind, inputDigest))}
-	} else {
+	default:
 		work, _ := r.Work("")
 		for i, part := range work {
 			if i == 0 || part.Wave != work[i-1].Wave {
@@ -97,15 +113,15 @@ func (r *Run) Jobs(target string) ([]Job, error) {
 }
 
 // newJob returns what the Jobs of a run have in common.
-func (r *Run) newJob(kind, inputDigest string) Job {
+func (r *Run) newJob(kind targetkind.Kind, inputDigest string) Job {
 	lock := r.Lock
 	job := Job{
 		SchemaVersion: jobVersion, RunID: lock.RunID, PlanDigest: lock.PlanDigest, InputDigest: inputDigest,
-		SourceLock: lock.SourceLock, LoadOnly: lock.LoadOnly, Policy: lock.Policy(),
+		SourceLock: lock.SourceLock, LoadOnly: lock.LoadOnly, Policy: lock.Policy(), HarborVersion: r.HarborVersion(), Agents: lock.Agents,
 		Command:        []string{"hf-job", "--input-digest", inputDigest},
-		Environment:    map[string]string{"HFPIPE_TARGET": kind},
+		Environment:    map[string]string{"HFPIPE_TARGET": string(kind)},
 		Labels:         map[string]string{labelPrefix + "run": runLabel(lock), labelPrefix + "plan": hexOf(lock.PlanDigest)[:16]},
-		Volumes:        r.volumes(kind == manifest.HubTarget, inputDigest),
+		Volumes:        r.volumes(kind == targetkind.Hub, inputDigest),
 		TimeoutSeconds: r.Manifest.Execution.TimeoutSeconds,
 	}
 	for _, volume := range job.Volumes {
@@ -123,14 +139,28 @@ func (r *Run) newJob(kind, inputDigest string) Job {
 func (r *Run) controllerJob(job Job) Job {
 	job.Name, job.TrialCount = "controller", r.Lock.TrialCount()
 	job.Labels[labelPrefix+"role"] = "run-controller"
-	if r.Manifest.Remote == nil {
-		seconds := job.TimeoutSeconds * len(r.Lock.Waves)
-		if controller := r.Manifest.Execution.Controller; controller != nil {
-			seconds += controller.ControllerReserveSeconds
-		}
-		job.TimeoutSeconds = min(seconds, math.MaxInt32)
-	}
+	job.TimeoutSeconds = r.timeoutFor(len(r.Lock.Waves))
 	return job
+}
+
+func (r *Run) partJob(job Job, part Part) Job {
+	job.Name, job.Wave, job.TrialCount = part.ID, part.ID, part.TrialCount
+	job.Command = append(job.Command, "--wave", job.Wave)
+	job.Labels[labelPrefix+"wave"] = job.Wave
+	job.TimeoutSeconds = r.timeoutFor(part.waves)
+	return job
+}
+
+// timeoutFor returns the time of a Job that works on so many waves.
+func (r *Run) timeoutFor(waves int) int {
+	if remote := r.Manifest.Remote; remote != nil {
+		return remote.Job.TimeoutSeconds
+	}
+	seconds := r.Manifest.Execution.TimeoutSeconds * waves
+	if controller := r.Manifest.Execution.Controller; controller != nil {
+		seconds += controller.ControllerReserveSeconds
+	}
+	return min(seconds, math.MaxInt32)
 }
 
 func waveJob(job Job, first Assignment) Job {
@@ -157,6 +187,13 @@ func (r *Run) volumes(onHub bool, inputDigest string) []Volume {
 			Bucket: store, Prefix: storepath.Bundles + "/" + hexOf(s.ContentDigest),
 		})
 	}
+	for i, code := range r.Lock.Agents {
+		name := "agent-" + strconv.Itoa(i+1)
+		volumes = append(volumes, Volume{
+			Name: name, MountPath: "/" + name, ReadOnly: true, Variable: code.Variable,
+			Bucket: store, Prefix: storepath.Bundles + "/" + hexOf(code.Source.ContentDigest),
+		})
+	}
 	return append(volumes, Volume{Name: "output", MountPath: "/output", Variable: "HFPIPE_OUTPUT", Bucket: output})
 }
 
@@ -171,6 +208,18 @@ func runLabel(lock *RunLock) string {
 		return "_" + canonical.SHA256([]byte(name))[:32]
 	}
 	return name
+}
+
+// Bundles returns the locks of the bundles that the Job reads: the source's, if it is one, and the agents'.
+func (j Job) Bundles() []source.Lock {
+	var locks []source.Lock
+	if j.SourceLock.Source.Type == source.Bundle {
+		locks = append(locks, j.SourceLock)
+	}
+	for _, code := range j.Agents {
+		locks = append(locks, source.NewLock(code.Source))
+	}
+	return locks
 }
 
 // Attempt returns the request of the Job's nth start, counted from 1.

@@ -10,7 +10,7 @@ const runLockVersion = "hfpipe/run-lock/v1"
 // Mode says how a run gets its inference, and so how it is cut into Jobs.
 type Mode string
 
-// The modes. An endpoint run has one Job for each wave; the others have one controller Job.
+// The modes. An endpoint run has one Job for each wave, and the others one controller Job, unless the run has parts.
 const (
 	Provider    Mode = "provider"
 	Endpoint    Mode = "endpoint"
@@ -43,10 +43,25 @@ type RunLock struct {
 	PlannedSeconds int `json:"planned_seconds,omitempty"`
 
 	Tasks []Task `json:"tasks"` // the selected ones, by name
-	// ExcludedTasks are the names that exclude_task_names matched.
+	// ExcludedTasks are the names that exclude_task_names or max_tasks dropped.
 	ExcludedTasks []string    `json:"excluded_tasks,omitempty"`
 	Executions    []Execution `json:"executions"`
 	Waves         []Wave      `json:"waves"`
+
+	// Agents are the bundles of the agents that have a folder, by id.
+	Agents []AgentCode `json:"agents,omitempty"`
+	// Parts are the Jobs of a run that is spread over several. They are not in the plan digest.
+	Parts []Part `json:"parts,omitempty"`
+	// Reuse is there if trials are carried over from other runs.
+	Reuse *Reuse `json:"reuse,omitempty"`
+}
+
+// AgentCode is the folder of an agent, as a bundle.
+type AgentCode struct {
+	Agent  string        `json:"agent"`
+	Source source.Source `json:"source"`
+	// Variable holds the bundle's directory in a Job.
+	Variable string `json:"variable"`
 }
 
 // Policy says how a Job shows that it lives, and how often it may be started.

@@ -7,6 +7,9 @@ package plan
 
 import (
 	"cmp"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -19,6 +22,8 @@ import (
 const (
 	// MaxTrials bounds cells × tasks × attempts.
 	MaxTrials = 500_000
+	// MaxJobs bounds [Options.Jobs].
+	MaxJobs = 1000
 	// maxTaskNameBytes is what a file system allows a directory's name.
 	maxTaskNameBytes = 255
 )
@@ -40,6 +45,14 @@ type Options struct {
 	RunID string
 	// LoadOnly asks for Jobs that stop before Harbor starts. Such a run has an id of its own.
 	LoadOnly bool
+	// AgentLocks pin the bundle of each agent that has a folder, by the agent's id.
+	AgentLocks map[string]source.Lock
+	// Jobs spreads the trials over that many Jobs. 0 and 1 leave the run as its mode has it.
+	Jobs int
+	// Reuse offers finished trials of other runs. Of several with one key the first is taken.
+	Reuse []Reusable
+	// Target decides the default environment, which is in the key of a trial. Only Reuse needs it.
+	Target string
 }
 
 // Run is a planned run. Its fields are not to be changed.
@@ -49,10 +62,16 @@ type Run struct {
 
 	cells       []manifest.Cell // one for each of Lock.Executions
 	inputDigest string          // known if the run came from a package
+	owners      [][]int32       // the part of each trial, by execution and place; nil without parts
 }
 
 // New plans the run that m asks for, of the source that lock pins.
 func New(m *Manifest, lock source.Lock, options Options) (*Run, error) {
+	return newRun(m, lock, options, nil)
+}
+
+// newRun plans. stated is the run lock that is being reproduced, if any, whose reuse is checked in place of an offer.
+func newRun(m *Manifest, lock source.Lock, options Options, stated *RunLock) (*Run, error) {
 	if err := cmp.Or(options.check(), answers(lock, m)); err != nil {
 		return nil, err
 	}
@@ -71,7 +90,12 @@ func New(m *Manifest, lock source.Lock, options Options) (*Run, error) {
 		Dataset: dataset, DatasetDigest: cmp.Or(m.Benchmark.DatasetDigest, lock.Source.ContentDigest),
 		Tasks: selection.Tasks, ExcludedTasks: selection.Excluded,
 	}}
-	if err := r.checkSize(); err != nil {
+	if stated != nil {
+		r.noteFiles(stated.Tasks)
+	} else {
+		r.noteFiles(options.Tasks)
+	}
+	if err := cmp.Or(r.checkSize(), r.lockAgents(options.AgentLocks)); err != nil {
 		return nil, err
 	}
 	r.setMode()
@@ -80,9 +104,62 @@ func New(m *Manifest, lock source.Lock, options Options) (*Run, error) {
 	if err := r.budget(waves); err != nil {
 		return nil, err
 	}
+	if stated != nil {
+		r.carryStated(stated.Reuse)
+	} else if err := r.carry(options.Reuse, options.Target); err != nil {
+		return nil, err
+	}
 	r.Lock.PlanDigest = r.planDigest(waves)
 	r.assignIDs(cmp.Or(options.RunID, r.derivedRunID()), waves)
+	if err := r.cutParts(options.Jobs); err != nil {
+		return nil, err
+	}
 	return r, nil
+}
+
+// noteFiles copies the digests of the selected tasks' files from those of the source.
+func (r *Run) noteFiles(tasks []Task) {
+	for _, task := range tasks {
+		if i, selected := r.taskIndex(task.Name); selected && canonical.IsDigest(task.FilesDigest) {
+			r.Lock.Tasks[i].FilesDigest = task.FilesDigest
+		}
+	}
+}
+
+func (r *Run) taskIndex(name string) (int, bool) {
+	return slices.BinarySearchFunc(r.Lock.Tasks, name, func(t Task, name string) int { return strings.Compare(t.Name, name) })
+}
+
+// lockAgents records the bundle of each agent that has a folder and a cell.
+func (r *Run) lockAgents(locks map[string]source.Lock) error {
+	ids := r.Manifest.AgentSources()
+	for _, id := range slices.Sorted(maps.Keys(locks)) {
+		if !slices.Contains(ids, id) {
+			return fault.Usage("there is a lock for agent %s, and no agent of that id runs from a folder", fault.Quote(id))
+		}
+	}
+	for n, id := range ids {
+		code := locks[id].Source
+		if code.Type != source.Bundle || code.Validate() != nil {
+			return fault.Usage("agent %s has a source, so planning needs the lock of its bundle", id).
+				WithHint("hf-plan source MANIFEST --agent %s | hf-bundle --request - --emit lock writes it; plan with --agent-lock %[1]s=FILE", id)
+		}
+		r.Lock.Agents = append(r.Lock.Agents, AgentCode{id, code, "HFPIPE_AGENT_" + strconv.Itoa(n+1)})
+		for i, cell := range r.cells {
+			if cell.Agent.ID == id {
+				r.cells[i].AgentCode = code.ContentDigest
+			}
+		}
+	}
+	return nil
+}
+
+// HarborVersion returns the release of Harbor that the run's Jobs must use, or "" if any will do.
+func (r *Run) HarborVersion() string {
+	if r.Lock.Reuse != nil {
+		return r.Lock.Reuse.HarborVersion
+	}
+	return r.Manifest.Execution.HarborVersion
 }
 
 func (o Options) check() error {
@@ -92,6 +169,8 @@ func (o Options) check() error {
 		return fault.Usage("a run id is %s", want)
 	case o.Rerun != "" && !manifest.IsRunID(o.Rerun):
 		return fault.Usage("a rerun label is %s", want)
+	case o.Jobs < 0 || o.Jobs > MaxJobs:
+		return fault.Usage("a run is spread over 1 to %d Jobs", MaxJobs)
 	case o.RunID != "" && o.Rerun != "":
 		return fault.Usage("a rerun label changes the derived run id, so it cannot go with a given one")
 	}
@@ -164,7 +243,7 @@ func (r *Run) setMode() {
 	case first.Endpoint() != nil:
 		r.Lock.Mode = Endpoint
 		return
-	case first.Provider() != nil:
+	case first.Model != nil:
 		r.Lock.Mode = Provider
 	default:
 		r.Lock.Mode = NoInference

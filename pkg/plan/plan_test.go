@@ -18,7 +18,7 @@ import (
 
 func TestImportsDoNoIO(t *testing.T) {
 	const module = "github.com/hfpipe/hfpipe/"
-	pure := strings.Fields(`bytes cmp crypto/sha256 encoding/hex encoding/json errors fmt io iter maps math math/big path reflect
+	pure := strings.Fields(`bytes cmp crypto/sha256 encoding/base64 encoding/binary hash/crc32 net/url time golang.org/x/text/unicode/norm encoding/hex encoding/json errors fmt io iter maps math math/big path reflect
 		regexp slices strconv strings sync unicode unicode/utf16 unicode/utf8
 		github.com/agnivade/levenshtein github.com/bmatcuk/doublestar/v4 github.com/shopspring/decimal go.yaml.in/yaml/v3
 		golang.org/x/text/encoding/unicode golang.org/x/text/transform`)

@@ -7,21 +7,17 @@ import (
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/pkg/fault"
-)
-
-const (
-	hubToken       = "HF_TOKEN"
-	secretVariable = "HARBOR_HF_JOB_"
 )
 
 // SecretNames returns the secrets that the run's Jobs get on a target. Only the manifest decides them.
 func (r *Run) SecretNames(target string) ([]string, error) {
-	kind, err := manifest.TargetKind(target)
+	kind, err := targetkind.Of(target)
 	if err != nil {
 		return nil, err
 	}
-	return r.secretNames(r.Manifest.Environment(kind == manifest.HubTarget).Type), nil
+	return r.secretNames(r.Manifest.Environment(kind == targetkind.Hub).Type), nil
 }
 
 // secretNames puts HF_TOKEN first, and the rest in order.
@@ -30,8 +26,12 @@ func (r *Run) secretNames(environment string) []string {
 	if r.Lock.LoadOnly {
 		return names
 	}
-	needed := map[string]bool{hubToken: environment == manifest.Sandbox || r.Lock.Mode == Endpoint}
+	needed := map[string]bool{manifest.HubToken: r.Lock.Mode == Endpoint}
 	for _, cell := range r.cells {
+		_, secrets := r.Manifest.ProcessEnv(cell, environment)
+		for _, name := range append(secrets, r.Manifest.Bind(cell, environment).Secret) {
+			needed[name] = true
+		}
 		if provider := cell.Provider(); provider != nil {
 			needed[provider.TokenSecretName] = true
 		}
@@ -39,31 +39,19 @@ func (r *Run) secretNames(environment string) []string {
 	if slices.ContainsFunc(r.Lock.Tasks, func(t Task) bool { return t.Judged }) {
 		needed[r.Manifest.Benchmark.Judge.APIKeySecretName] = true
 	}
-	if needed[hubToken] {
-		names = append(names, hubToken)
+	if needed[manifest.HubToken] {
+		names = append(names, manifest.HubToken)
 	}
-	delete(needed, hubToken)
+	delete(needed, manifest.HubToken)
+	delete(needed, "")
 	return append(names, slices.Sorted(maps.Keys(needed))...)
 }
 
 // SecretVariable returns the operator's environment variable from which a Job's secret is read.
-func SecretVariable(name string) string {
-	if name == hubToken {
-		return secretVariable + "TOKEN"
-	}
-	return secretVariable + name
-}
-
-var gitCredentials = []string{
-	"GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN",
-	"GIT_ASKPASS", "SSH_ASKPASS", "SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND",
-}
+func SecretVariable(name string) string { return manifest.SecretVariable(name) }
 
 // IsGitCredential reports whether a variable of that name gives Git a credential or a configuration.
-func IsGitCredential(name string) bool {
-	name = strings.TrimPrefix(strings.ToUpper(name), secretVariable)
-	return slices.Contains(gitCredentials, name) || strings.HasPrefix(name, "GIT_CONFIG")
-}
+func IsGitCredential(name string) bool { return manifest.IsGitCredential(name) }
 
 // authenticatedGit matches an address with user information, and the Git settings that carry or fetch a credential.
 var authenticatedGit = regexp.MustCompile(`(?i)://[^/@\s]+@|(^|\s)git@[^\s:]+:|credential\.(\S+\.)?helper|http\.(\S+\.)?extraheader|url\.\S+\.(push)?insteadof|core\.(sshcommand|askpass)`)

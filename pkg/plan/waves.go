@@ -44,7 +44,7 @@ func (r *Run) cutWaves() []*batch {
 
 // budget demands that a provider's waves fit their timeout, and all of them the Job's.
 func (r *Run) budget(waves []*batch) error {
-	if r.Lock.Mode != Provider {
+	if r.cells[0].Provider() == nil || r.Manifest.Execution.Controller == nil {
 		return nil
 	}
 	m, controller := r.Manifest, r.Manifest.Execution.Controller
@@ -93,23 +93,29 @@ func (r *Run) Cell(e *Execution) Cell {
 }
 
 // Work returns the shards of a wave in order, or of all waves for "".
+// For the id of a [Part] it returns copies of the shards that hold only that part's trials.
 func (r *Run) Work(waveID string) ([]Assignment, error) {
-	byShard := map[string]Assignment{}
+	byShard, part := map[string]Assignment{}, r.partIndex(waveID)
 	for i := range r.Lock.Executions {
 		e := &r.Lock.Executions[i]
 		for j := range e.Shards {
-			byShard[e.Shards[j].ID] = Assignment{Execution: e, Shard: &e.Shards[j], Cell: r.cells[i]}
+			shard := &e.Shards[j]
+			if part >= 0 {
+				shard = r.shardOfPart(i, j, part)
+			}
+			byShard[shard.ID] = Assignment{Execution: e, Shard: shard, Cell: r.cells[i]}
 		}
 	}
 	var work []Assignment
 	for i, wave := range r.Lock.Waves {
-		if waveID != "" && wave.ID != waveID {
+		if waveID != "" && part < 0 && wave.ID != waveID {
 			continue
 		}
 		for _, id := range wave.ShardIDs {
-			part := byShard[id]
-			part.Wave = &r.Lock.Waves[i]
-			work = append(work, part)
+			if assignment := byShard[id]; len(assignment.Shard.Trials) > 0 {
+				assignment.Wave = &r.Lock.Waves[i]
+				work = append(work, assignment)
+			}
 		}
 	}
 	if work == nil {

@@ -12,6 +12,15 @@ type Request struct {
 	Exclude     []string `json:"exclude,omitempty"`
 	FollowLinks bool     `json:"follow_links,omitempty"`
 	AllowKeys   []string `json:"allow_keys,omitempty"`
+	Gitignore   bool     `json:"gitignore,omitempty"`
+	// NotSecret names variables whose value is no secret.
+	NotSecret []string `json:"not_secret,omitempty"`
+	// Field is where the manifest has these options, for hints. Empty means benchmark.source.
+	Field string `json:"field,omitempty"`
+	// Only names the children of Path that are bundled. Empty means all.
+	Only []string `json:"only,omitempty"`
+	// Under is the name of the one folder of the bundle, which holds the files of Path: a single task.
+	Under string `json:"under,omitempty"`
 
 	ContentDigest  string `json:"content_digest,omitempty"`
 	ManifestSHA256 string `json:"manifest_sha256,omitempty"`

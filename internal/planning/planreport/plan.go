@@ -7,6 +7,7 @@ import (
 	"path"
 
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -125,7 +126,7 @@ func New(r Request) (*Plan, *plan.Run, error) {
 	if err != nil {
 		return nil, nil, r.Tasks.explain(err)
 	}
-	m, lock, onHub := r.Manifest, run.Lock, r.Target == manifest.HubTarget
+	m, lock, onHub := r.Manifest, run.Lock, r.Target == string(targetkind.Hub)
 	p := &Plan{
 		SchemaVersion: planVersion, Identity: Identify(lock), RunLock: lock,
 		RequestedType: m.Request().Type, SourceLock: r.Lock, ContentDigest: r.Lock.Source.ContentDigest,
@@ -143,7 +144,7 @@ func New(r Request) (*Plan, *plan.Run, error) {
 		p.JobCount = len(lock.Waves)
 	}
 	for i, cell := range m.Matrix.Cells() {
-		e, brokered := lock.Executions[i], cell.Brokered(p.Environment)
+		e, brokered := lock.Executions[i], m.Bind(cell, p.Environment).Brokered
 		p.Cells = append(p.Cells, Cell{e.Model, e.Deployment, e.Agent, cell.Digest(""), brokered})
 		p.Broker, p.ShardCount = p.Broker || brokered, p.ShardCount+len(e.Shards)
 	}

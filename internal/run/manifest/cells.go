@@ -1,21 +1,31 @@
 package manifest
 
 import (
+	"cmp"
+	"maps"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
 )
 
-// Cell is one combination of the matrix. Model and Deployment are nil in a run without inference.
+// Cell is one combination of the matrix. Model is nil in a run without one, and Deployment also for a model with a name.
 type Cell struct {
 	Model      *Model
 	Deployment *Deployment
 	Agent      *Agent
+	// AgentCode is the content digest of the agent's folder, if it has one. Planning fills it in.
+	AgentCode string
 }
 
 // IDs returns the ids of the cell's profiles, and "" for those it lacks.
 func (c Cell) IDs() (model, deployment, agent string) {
 	if c.Model != nil {
-		model, deployment = c.Model.ID, c.Deployment.ID()
+		model = c.Model.ID
+	}
+	if c.Deployment != nil {
+		deployment = c.Deployment.ID()
 	}
 	return model, deployment, c.Agent.ID
 }
@@ -36,31 +46,22 @@ func (c Cell) Endpoint() *EndpointDeployment {
 	return c.Deployment.Endpoint
 }
 
-// inProcessAgents ask the model from Harbor's own process. All others are installed in the task's environment.
-var inProcessAgents = []string{"terminus", "terminus-1", "terminus-2"}
-
-// Brokered reports whether the agent gets a capability for the loopback broker in place of the model key.
-// It does when it can reach loopback: from a host environment, or from inside Harbor.
-func (c Cell) Brokered(environment string) bool {
-	if c.Deployment == nil || !c.Agent.NeedsInference() {
-		return false
-	}
-	return environment == Host || c.Agent.ImportPath == "" && slices.Contains(inProcessAgents, c.Agent.Name)
-}
-
 // Cells returns the combinations that the rules keep, by model, deployment and agent id.
 func (m *Matrix) Cells() []Cell {
 	models := sortedByID(m.Models, func(p *Model) string { return p.ID })
 	deployments := sortedByID(m.Deployments, (*Deployment).ID)
 	agents := sortedByID(m.Agents, func(p *Agent) string { return p.ID })
+	if len(models) == 0 {
+		models = []*Model{nil}
+	}
 	if len(deployments) == 0 {
-		models, deployments = []*Model{nil}, []*Deployment{nil}
+		deployments = []*Deployment{nil}
 	}
 	var cells []Cell
 	for _, model := range models {
 		for _, deployment := range deployments {
 			for _, agent := range agents {
-				cell := Cell{model, deployment, agent}
+				cell := Cell{Model: model, Deployment: deployment, Agent: agent}
 				if (len(m.Include) == 0 || cell.matchesAny(m.Include)) && !cell.matchesAny(m.Exclude) {
 					cells = append(cells, cell)
 				}
@@ -89,50 +90,70 @@ func sortedByID[P any](profiles []P, id func(*P) string) []*P {
 
 // Environment returns Harbor's environment. onHub says whether the target is Hugging Face Jobs.
 func (m *Manifest) Environment(onHub bool) Environment {
-	switch {
-	case m.Execution.Environment != nil:
-		return *m.Execution.Environment
-	case onHub:
-		return Environment{Type: Sandbox}
-	default:
-		return Environment{Type: Docker}
+	environment := Environment{Type: Docker}
+	if m.Execution.Environment != nil {
+		environment = *m.Execution.Environment
+	} else if onHub {
+		environment.Type = Sandbox
 	}
+	if environment.Type == Sandbox && m.Remote != nil {
+		given := environment.Kwargs
+		environment.Kwargs = strictyaml.Object{"flavor": m.Remote.Harbor.SandboxFlavor, "job_timeout": m.Remote.Harbor.SandboxIdleTimeoutSeconds}
+		maps.Copy(environment.Kwargs, given)
+	}
+	return environment
+}
+
+// SandboxNamespace returns who should pay for the sandboxes of hf-sandbox, or "". Harbor takes it from 0.26.
+func (m *Manifest) SandboxNamespace() string {
+	if m.Remote == nil {
+		return ""
+	}
+	return m.Remote.Job.Namespace
 }
 
 // Concurrency returns how many of the cell's trials run at once.
 func (m *Manifest) Concurrency(c Cell) int {
-	if provider := c.Provider(); provider != nil {
-		return min(m.Execution.ConcurrentTrials, provider.Limits.MaxConcurrentRequests)
-	}
-	return m.Execution.ConcurrentTrials
+	return min(m.Execution.ConcurrentTrials, cmp.Or(c.limits().MaxConcurrentRequests, math.MaxInt))
 }
 
-// DeploymentDigest identifies what is served and how, whatever it is called. A cell without inference has none.
+// DeploymentDigest identifies what is served and how, whatever it is called. A cell without a model has none.
 func (c Cell) DeploymentDigest() string {
-	if c.Deployment == nil {
+	if c.Model == nil {
 		return ""
 	}
-	model, deployment := *c.Model, Deployment{}
+	model := *c.Model
 	model.ID = ""
-	if p := c.Provider(); p != nil {
-		deployment.Provider = new(*p)
-		deployment.Provider.ID = ""
-	} else {
-		deployment.Endpoint = new(*c.Endpoint())
-		deployment.Endpoint.ID, deployment.Endpoint.Endpoint = "", nil
-	}
 	return Digest(struct {
-		Model      Model      `json:"model"`
-		Deployment Deployment `json:"deployment"`
-	}{model, deployment})
+		Model      Model       `json:"model"`
+		Deployment *Deployment `json:"deployment,omitempty"`
+	}{model, c.unnamedDeployment()})
 }
 
-// Digest identifies the cell's profiles together with a source.
+// unnamedDeployment returns a copy of the deployment without its id and its endpoint's address, or nil.
+func (c Cell) unnamedDeployment() *Deployment {
+	switch {
+	case c.Provider() != nil:
+		provider := *c.Provider()
+		provider.ID = ""
+		return &Deployment{Provider: &provider}
+	case c.Endpoint() != nil:
+		endpoint := *c.Endpoint()
+		endpoint.ID, endpoint.Endpoint = "", nil
+		return &Deployment{Endpoint: &endpoint}
+	}
+	return nil
+}
+
+// Digest identifies the cell's profiles together with a source. The agent's folder counts by its content, not its path.
 func (c Cell) Digest(sourceLockDigest string) string {
+	agent := *c.Agent
+	agent.Source = nil
 	return Digest(struct {
 		Model            *Model      `json:"model,omitempty"`
 		Deployment       *Deployment `json:"deployment,omitempty"`
-		Agent            *Agent      `json:"agent"`
+		Agent            Agent       `json:"agent"`
+		AgentCode        string      `json:"agent_code,omitempty"`
 		SourceLockDigest string      `json:"source_lock_digest"`
-	}{c.Model, c.Deployment, c.Agent, sourceLockDigest})
+	}{c.Model, c.Deployment, agent, c.AgentCode, sourceLockDigest})
 }

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -20,24 +19,6 @@ func TestCells(t *testing.T) {
 			got = append(got, deployment+"/"+agent)
 		}
 		equal(t, edit, strings.Join(got, " "), want)
-	}
-}
-
-func TestBrokered(t *testing.T) {
-	deployment := &Deployment{Provider: &ProviderDeployment{}}
-	for _, c := range []struct {
-		cell        Cell
-		environment string
-		want        bool
-	}{
-		{Cell{nil, deployment, &Agent{Name: "openclaw"}}, Host, true},
-		{Cell{nil, deployment, &Agent{Name: "openclaw"}}, Docker, false},
-		{Cell{nil, deployment, &Agent{Name: "terminus-2"}}, Sandbox, true},
-		{Cell{nil, deployment, &Agent{Name: "terminus-2", ImportPath: "my:Agent"}}, Docker, false},
-		{Cell{nil, deployment, &Agent{Name: "oracle"}}, Host, false},
-		{Cell{nil, nil, &Agent{Name: "nop"}}, Host, false},
-	} {
-		equal(t, fmt.Sprint(c.cell.Agent, c.environment), c.cell.Brokered(c.environment), c.want)
 	}
 }
 
@@ -63,10 +44,6 @@ func TestLaunchable(t *testing.T) {
 	expect(t, parse(t, sample.Oracle).Launchable(true), "artifacts is required", "remote is required")
 	expect(t, parse(t, sample.Endpoint).Launchable(true))
 	expect(t, parse(t, sample.Endpoint, "matrix.deployments.1.endpoint").Launchable(false), "matrix.deployments[1].endpoint is required")
-	for target, want := range map[string]string{"": "local", "local": "local", "hf": "hf", "ssh://box": "ssh", "ssh": ""} {
-		kind, err := TargetKind(target)
-		equal(t, target, fmt.Sprint(kind, err != nil), fmt.Sprint(want, want == ""))
-	}
 }
 
 func TestUnused(t *testing.T) {

@@ -2,6 +2,9 @@ package manifest
 
 import (
 	"cmp"
+	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,18 +36,26 @@ func (d *Deployment) Choose(f *strictyaml.Field) any {
 
 func (m *Manifest) checkMatrix() {
 	x, at := &m.Matrix, m.at("matrix")
+	ids := map[string][]string{}
 	for i := range x.Agents {
 		x.Agents[i].check(at.Key("agents").Index(i))
+		ids["agents"] = append(ids["agents"], x.Agents[i].ID)
+	}
+	for i := range x.Models {
+		x.Models[i].check(at.Key("models").Index(i), len(x.Deployments) > 0)
+		ids["models"] = append(ids["models"], x.Models[i].ID)
 	}
 	for i, d := range x.Deployments {
-		if f := at.Key("deployments").Index(i); d.Provider != nil {
+		f := at.Key("deployments").Index(i)
+		if d.Provider != nil {
 			d.Provider.check(f)
 		} else if d.Endpoint != nil {
 			d.Endpoint.check(f)
 		}
+		ids["deployments"] = append(ids["deployments"], f.Key("id").Text())
 	}
 	for _, list := range profileLists {
-		checkIDs(at, list)
+		checkIDs(at, list, ids[list])
 	}
 	for _, list := range []string{"include", "exclude"} {
 		for rule := range at.Key(list).Children() {
@@ -54,31 +65,34 @@ func (m *Manifest) checkMatrix() {
 			}
 		}
 	}
-	if len(x.Models)+len(x.Deployments) > 0 || slices.ContainsFunc(x.Agents, func(a Agent) bool { return a.Name != "" && a.NeedsInference() }) {
-		for _, list := range []string{"models", "deployments"} {
-			if !at.Key(list).Index(0).Given() {
-				at.Key(list).Record("missing_field", "needs at least one entry").
-					WithHint("only the agents oracle and nop run with neither models nor deployments")
-			}
-		}
-	}
-	if count := max(1, len(x.Models)*len(x.Deployments)) * len(x.Agents); count > MaxCombinations {
-		at.Record("too_large", "has %d combinations, and may have %d", count, MaxCombinations)
-	}
+	m.checkLists()
 	if at.Sound() {
 		m.checkCells()
 	}
 }
 
+// checkLists demands the models that the agents need, and the deployments that the models need.
+func (m *Manifest) checkLists() {
+	x, at := &m.Matrix, m.at("matrix")
+	needsModel := func(a Agent) bool { return a.Name != "" && a.NeedsInference() && a.ImportPath == "" }
+	if !at.Key("models").Index(0).Given() && (len(x.Deployments) > 0 || slices.ContainsFunc(x.Agents, needsModel)) {
+		at.Key("models").Record("missing_field", "needs at least one entry").
+			WithHint("name one as Harbor does (-m): models: [anthropic/claude-sonnet-4-6]; only oracle, nop and an agent with import_path need none")
+	}
+	if !at.Key("deployments").Index(0).Given() && slices.ContainsFunc(x.Models, func(p Model) bool { return p.Name == "" && p.Repo != "" }) {
+		at.Key("deployments").Record("missing_field", "needs at least one entry").WithHint("a model with a repo is served by a deployment; one with a name needs none")
+	}
+	if count := max(1, len(x.Models)) * max(1, len(x.Deployments)) * len(x.Agents); count > MaxCombinations {
+		at.Record("too_large", "has %d combinations, and may have %d", count, MaxCombinations)
+	}
+}
+
 // checkIDs demands that the ids of a list differ, and that the rules name only those.
-func checkIDs(matrix *strictyaml.Field, list string) {
-	var ids []string
-	for profile := range matrix.Key(list).Children() {
-		id := profile.Key("id")
-		if earlier := slices.Index(ids, id.Text()); earlier >= 0 {
-			id.Reject("is also the id of %s", matrix.Key(list).Index(earlier))
+func checkIDs(matrix *strictyaml.Field, list string, ids []string) {
+	for i, id := range ids {
+		if earlier := slices.Index(ids, id); earlier < i && id != "" {
+			matrix.Key(list).Index(i).Key("id").Reject("is also the id of %s", matrix.Key(list).Index(earlier)).WithHint("give each an id of its own")
 		}
-		ids = append(ids, id.Text())
 	}
 	known := suggester{names: ids}
 	for _, rules := range []string{"include", "exclude"} {
@@ -89,6 +103,59 @@ func checkIDs(matrix *strictyaml.Field, list string) {
 				}
 			}
 		}
+	}
+}
+
+var notInID = regexp.MustCompile(`[^a-z0-9]+`)
+
+// IDFor returns a valid id that resembles name.
+func IDFor(name string) string {
+	const longest = 63
+	id := strings.Trim(notInID.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	return cmp.Or(id[:min(len(id), longest)], "x")
+}
+
+func (p *Model) check(at *strictyaml.Field, deployed bool) {
+	named := p.Name != ""
+	if !named && !at.Key("repo").Given() && !deployed {
+		at.Key("name").Record("missing_field", "is required: Harbor's provider/name")
+		return
+	}
+	for _, key := range []string{"repo", "revision", "weights"} {
+		presentExactly(at.Key(key), !named, "the model has no name")
+	}
+	if name := cmp.Or(p.Name, p.Repo); p.ID == "" && name != "" {
+		p.ID = IDFor(path.Base(name))
+	}
+	switch {
+	case !named:
+		for _, key := range []string{"base_url", "api_key_name", "api_format", "limits"} {
+			presentExactly(at.Key(key), false, "the model has a name")
+		}
+	case deployed:
+		at.Reject("has a name, so no deployment serves it").WithHint("remove matrix.deployments, or make a run of each kind")
+	default:
+		p.checkAccess(at)
+	}
+}
+
+// checkAccess demands that it is known where the model's requests go, and with which key.
+func (p *Model) checkAccess(at *strictyaml.Field) {
+	p.BaseURL = strings.TrimRight(p.BaseURL, "/")
+	if at.Key("base_url").Given() && hostOf(p.BaseURL) == "" {
+		at.Key("base_url").Reject("must be an http or https address with no user, query or fragment").WithHint("for example http://localhost:8000/v1")
+	}
+	rejectGitCredential(at.Key("api_key_name"), p.APIKeyName)
+	prefix, _, _ := strings.Cut(p.Name, "/")
+	if _, known := providers[prefix]; known && strings.Contains(strings.TrimRight(p.Name, "/"), "/") {
+		return
+	}
+	if p.BaseURL != "" {
+		at.Reject("has a base_url, and no provider that hfpipe can point there").WithHint("for a server with OpenAI's API write openai/%s", p.Name)
+	} else if p.APIKeyName == "" {
+		problem := at.Reject("does not start with a well-known provider, so its key is not known").
+			WithHint("write provider/name, as in openai/gpt-5; for another provider add api_key_name (--api-key-name)")
+		(&suggester{names: slices.Sorted(maps.Keys(providers))}).suggest(problem, prefix)
 	}
 }
 
@@ -106,28 +173,6 @@ func (s *suggester) suggest(problem strictyaml.Finding, word string) {
 	if meant := strictyaml.Nearest(word, s.names); meant != "" {
 		problem.WithHint("did you mean %s?", fault.Quote(meant))
 	}
-}
-
-func (a *Agent) check(at *strictyaml.Field) {
-	if a.Name != "" && a.NeedsInference() {
-		presentExactly(at.Key("revision"), true, "the agent is neither oracle nor nop")
-		presentExactly(at.Key("revision_kind"), true, "the agent is neither oracle nor nop")
-	} else {
-		bothOrNeither(at, "revision", "revision_kind")
-	}
-	if at.Key("revision_kind").Sound() {
-		builtIn := a.RevisionKind == "harbor-source"
-		presentExactly(at.Key("reported_version"), builtIn, "revision_kind is harbor-source")
-		if builtIn && a.ImportPath != "" {
-			at.Key("import_path").Reject("is not allowed when revision_kind is harbor-source: that agent is Harbor's own")
-		}
-	}
-	for parameter := range at.Key("parameters").Children() {
-		if key := parameter.Name(); key == "" || key != strings.TrimSpace(key) || strings.Contains(key, "=") {
-			parameter.Reject("cannot be a parameter's name: it is empty, has white space around it, or holds =")
-		}
-	}
-	rejectSecretKeys(at.Key("parameters"))
 }
 
 func (p *ProviderDeployment) check(at *strictyaml.Field) {
@@ -179,7 +224,9 @@ func (m *Manifest) checkCells() {
 	if cells[0].Deployment == nil {
 		return
 	}
-	presentExactly(controller, provider, "the deployments are inference providers")
+	if !provider {
+		presentExactly(controller, false, "the deployments are inference providers")
+	}
 	byDigest := map[string]Cell{}
 	for i, cell := range cells {
 		if i > 0 && cell.Model == cells[i-1].Model && cell.Deployment == cells[i-1].Deployment {

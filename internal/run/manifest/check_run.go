@@ -1,24 +1,75 @@
 package manifest
 
-import "github.com/hfpipe/hfpipe/internal/text/strictyaml"
+import (
+	"cmp"
 
-// setupSeconds is the time that a remote Job must have beyond a wave's.
-const setupSeconds = 4800
+	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
+)
+
+const (
+	// setupSeconds is the time that a remote Job must have beyond a wave's.
+	setupSeconds  = 4800
+	maxJobSeconds = 85800
+	// MaxWaveSeconds is the longest execution.timeout_seconds that fits a Hugging Face Job.
+	MaxWaveSeconds = maxJobSeconds - setupSeconds
+
+	// DefaultHarbor is pinned for a remote Job that names no image. It is in those plans' digests, so it cannot change.
+	DefaultHarbor = "0.26.0"
+)
 
 func (m *Manifest) checkExecution() {
 	e, at := &m.Execution, m.at("execution")
 	if c := e.Controller; c != nil && c.StaleAfterSeconds < 3*c.HeartbeatSeconds {
 		at.At("controller.stale_after_seconds").Reject("must be at least 3 × heartbeat_seconds, which is %d", 3*c.HeartbeatSeconds)
 	}
-	if env, f := e.Environment, at.Key("environment"); env != nil && f.Key("type").Sound() {
-		if env.Type == Host && !f.Key("import_path").Given() {
-			f.Key("import_path").Record("missing_field", "is required when the type is host: Harbor has no host environment of its own").
-				WithHint("write environment: {type: host, import_path: package.module:Class}")
+	if e.Environment != nil {
+		e.Environment.check(at.Key("environment"))
+	}
+	rejectSecretKeys(at.At("verifier.kwargs"))
+	if at.At("budget.max_spend_usd").Given() {
+		for model := range m.at("matrix.models").Children() {
+			presentExactly(model.Key("prices"), true, "the budget has max_spend_usd")
 		}
-		presentExactly(f.Key("import_path"), env.Type == Host, "the type is host")
-		rejectSecretKeys(f.Key("kwargs"))
 	}
 	m.checkServingProfile()
+}
+
+func (e *Environment) check(at *strictyaml.Field) {
+	if !at.Key("type").Sound() {
+		return
+	}
+	switch e.Type = cmp.Or(e.Type, Custom); {
+	case e.Type == Custom && e.ImportPath == "":
+		at.Key("type").Record("missing_field", "is required unless there is an import_path")
+	case e.Type != Custom && e.Type != Host:
+		presentExactly(at.Key("import_path"), false, "the type is host, or left out")
+	}
+	if e.Type != Host {
+		presentExactly(at.Key("ignore_build"), false, "the type is host")
+	}
+	rejectSecretKeys(at.Key("kwargs"))
+}
+
+// fillRemote gives the defaults that depend on other fields. None of them applies to a manifest in harbor-hf's own form.
+func (m *Manifest) fillRemote() {
+	e, r := &m.Execution, m.Remote
+	named := len(m.Matrix.Models) > 0 && m.Matrix.Models[0].Name != ""
+	jobTimeout := maxJobSeconds
+	if r != nil && m.at("remote.job.timeout_seconds").Given() {
+		jobTimeout = r.Job.TimeoutSeconds
+	}
+	if named && !m.at("execution.timeout_seconds").Given() {
+		e.TimeoutSeconds = max(jobTimeout-setupSeconds, e.TimeoutSeconds)
+	}
+	if r == nil {
+		return
+	}
+	if !m.at("remote.job.timeout_seconds").Given() && (named || r.Job.Image == "") {
+		r.Job.TimeoutSeconds = min(max(r.Job.TimeoutSeconds, e.TimeoutSeconds+setupSeconds), maxJobSeconds)
+	}
+	if r.Job.Image == "" {
+		e.HarborVersion = cmp.Or(e.HarborVersion, DefaultHarbor)
+	}
 }
 
 func (m *Manifest) checkServingProfile() {
@@ -57,9 +108,6 @@ func (m *Manifest) checkArtifacts() {
 	if e := m.Artifacts.TrialEvidence; e != nil && at.Key("workspace_max_total_bytes").Sound() && e.WorkspaceMaxFileBytes > e.WorkspaceMaxTotalBytes {
 		at.Key("workspace_max_file_bytes").Reject("must be at most workspace_max_total_bytes")
 	}
-	if m.Remote != nil && len(m.Matrix.Deployments) > 0 {
-		presentExactly(at, true, "a run with inference has a remote block")
-	}
 }
 
 func (m *Manifest) checkPublishing() {
@@ -67,7 +115,11 @@ func (m *Manifest) checkPublishing() {
 	if p == nil {
 		return
 	}
-	bothOrNeither(at, "index_dataset", "index_dataset_visibility")
+	if p.DatasetVisibility != "" { // harbor-hf 0.1.0 knows neither visibility
+		bothOrNeither(at, "index_dataset", "index_dataset_visibility")
+	} else if p.IndexDataset == "" {
+		presentExactly(at.Key("index_dataset_visibility"), false, "index_dataset is given")
+	}
 	if p.IndexDataset != "" && p.IndexDataset == p.Dataset {
 		at.Key("index_dataset").Reject("must differ from dataset")
 	}
@@ -93,7 +145,7 @@ func (m *Manifest) checkRemote() {
 		conform(deployment.At("engine.image"), "pinned")
 	}
 	for agent := range m.at("matrix.agents").Children() {
-		if kind := agent.Key("revision_kind"); kind.Text() == "package" {
+		if kind := agent.Key("revision_kind"); kind.Text() == "package" || !kind.Given() {
 			conform(agent.Key("revision"), "version")
 		} else if kind.Sound() {
 			conform(agent.Key("revision"), "commit")

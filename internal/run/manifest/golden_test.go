@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	sample "github.com/hfpipe/hfpipe/internal/testkit/manifesttest"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 )
 
 var golden = func() (g struct {
@@ -97,10 +98,10 @@ func TestGoldenBenchmarks(t *testing.T) {
 func TestSecretLikeKeys(t *testing.T) {
 	equal(t, "cases", len(golden.SecretLikeKeys), 12)
 	for key, want := range golden.SecretLikeKeys {
-		equal(t, key, isSecretLike(key), want)
+		equal(t, key, secretscan.IsSecretName(key), want)
 	}
 	for key := range strings.FieldsSeq("Authorization passwordValue awsSecretKey AWS_ACCESS_KEY myapikey thesecretkey SSHPrivateKey db2Password") {
-		equal(t, key, isSecretLike(key), true)
+		equal(t, key, secretscan.IsSecretName(key), true)
 	}
 }
 

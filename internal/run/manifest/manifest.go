@@ -7,12 +7,13 @@ package manifest
 
 import (
 	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
-	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 
 // Manifest is one request for a run.
 type Manifest struct {
-	APIVersion string      `json:"api_version" rule:"required enum=harbor-hf/v1alpha1"`
+	// The format of this file.
+	APIVersion string `json:"api_version" rule:"required enum=harbor-hf/v1alpha1"`
+	// The kind of document.
 	Kind       string      `json:"kind" rule:"required enum=Experiment"`
 	Metadata   Metadata    `json:"metadata" rule:"required"`
 	Benchmark  Benchmark   `json:"benchmark" rule:"required"`
@@ -29,7 +30,8 @@ type Manifest struct {
 // Metadata names the experiment.
 type Metadata struct {
 	// The first part of the run id.
-	Name   string            `json:"name" rule:"required form=id"`
+	Name string `json:"name" rule:"required form=id"`
+	// Free notes. They enter the plan digest.
 	Labels map[string]string `json:"labels"`
 }
 
@@ -38,12 +40,15 @@ type Benchmark struct {
 	// A label, or without a source the Harbor package: org/name@sha256:HEX.
 	Dataset string `json:"dataset,omitempty"`
 	// The digest of a package that dataset names by a tag. It is computed for every other source.
-	DatasetDigest string  `json:"dataset_digest,omitempty" rule:"form=digest"`
-	Source        *Source `json:"source,omitempty"`
+	DatasetDigest string `json:"dataset_digest,omitempty" rule:"form=digest"`
+	// Where the tasks come from: a directory, a public Git commit or a stored bundle.
+	Source *Source `json:"source,omitempty"`
 	// Names or globs. Each must match a task.
 	TaskNames []string `json:"task_names" rule:"default=* min=1 unique filled"`
 	// Names or globs of tasks to drop from the selection.
 	ExcludeTaskNames []string `json:"exclude_task_names" rule:"unique filled"`
+	// Run only the first so many of the selected tasks, by name.
+	MaxTasks int `json:"max_tasks,omitempty"`
 	// Harbor's digest of each selected task. Only a package needs them; given ones are checked.
 	TaskDigests map[string]string `json:"task_digests" rule:"form=digest filled"`
 	Judge       *Judge            `json:"judge,omitempty"`
@@ -51,45 +56,81 @@ type Benchmark struct {
 
 // Judge is the model that verifiers may ask.
 type Judge struct {
-	Protocol         string   `json:"protocol" rule:"default=openai-compatible enum=openai-compatible"`
-	APIURL           string   `json:"api_url" rule:"required"`
-	Model            string   `json:"model" rule:"required form=unpadded"`
-	APIKeySecretName string   `json:"api_key_secret_name" rule:"default=HF_TOKEN enum=HF_TOKEN,OPENAI_API_KEY,GEMINI_API_KEY"`
-	ReasoningEffort  string   `json:"reasoning_effort,omitempty" rule:"enum=none,minimal,low,medium,high,xhigh,max"`
-	StripTemperature bool     `json:"strip_temperature"`
-	TaskNames        []string `json:"task_names" rule:"default=* min=1 unique filled"`
+	// How the verifier talks to it.
+	Protocol string `json:"protocol" rule:"default=openai-compatible enum=openai-compatible"`
+	// The chat completions address of Hugging Face, OpenAI or Gemini.
+	APIURL string `json:"api_url" rule:"required"`
+	// The model's name at that address.
+	Model string `json:"model" rule:"required form=unpadded"`
+	// The secret of that address's issuer.
+	APIKeySecretName string `json:"api_key_secret_name" rule:"default=HF_TOKEN enum=HF_TOKEN,OPENAI_API_KEY,GEMINI_API_KEY"`
+	// Carried, and not acted on.
+	ReasoningEffort string `json:"reasoning_effort,omitempty" rule:"enum=none,minimal,low,medium,high,xhigh,max"`
+	// Carried, and not acted on.
+	StripTemperature bool `json:"strip_temperature"`
+	// Names or globs of the selected tasks whose verifier gets the judge.
+	TaskNames []string `json:"task_names" rule:"default=* min=1 unique filled"`
+	// Names or globs of those among them that do not.
 	ExcludeTaskNames []string `json:"exclude_task_names" rule:"unique filled"`
 }
 
 // Execution says how often, how many at once and for how long.
 type Execution struct {
 	// How often each task runs in each cell.
-	Attempts          int `json:"attempts" rule:"default=1"`
-	ConcurrentTrials  int `json:"concurrent_trials" rule:"default=1"`
+	Attempts int `json:"attempts" rule:"default=1"`
+	// How many trials one Job runs at once.
+	ConcurrentTrials int `json:"concurrent_trials" rule:"default=1"`
+	// The size of a shard, the unit of bookkeeping.
 	MaxTrialsPerShard int `json:"max_trials_per_shard" rule:"default=64"`
-	MaxShardsPerWave  int `json:"max_shards_per_wave" rule:"default=8"`
-	// The time that one wave may take.
+	// The size of a wave, to which timeout_seconds applies.
+	MaxShardsPerWave int `json:"max_shards_per_wave" rule:"default=8"`
+	// The time that one wave may take. With models that have a name the default is 81000.
 	TimeoutSeconds int         `json:"timeout_seconds" rule:"default=3600"`
 	Controller     *Controller `json:"controller,omitempty"`
+	Budget         Budget      `json:"budget,omitzero"`
+	// The release of Harbor to run. A Job that finds another installs this one.
+	HarborVersion string `json:"harbor_version,omitempty" rule:"form=release"`
 	// Harbor's environment: docker unless the target is Hugging Face Jobs, where it is hf-sandbox.
 	Environment *Environment `json:"environment,omitempty"`
+	Verifier    Verifier     `json:"verifier,omitzero"`
+	// Variables of Harbor's own process, which a task can read as ${NAME}.
+	Env map[string]string `json:"env,omitempty"`
+	// Names of secrets for Harbor's own process, which a task can read as ${NAME}.
+	Secrets []string `json:"secrets,omitempty" rule:"unique form=variable"`
+	JobSettings
 
-	AgentSetupTimeoutMultiplier canonical.Float `json:"agent_setup_timeout_multiplier,omitempty" rule:"above=0"`
+	// Carried, and not enforced.
+	ServerContextTokens int `json:"server_context_tokens,omitempty"`
+	// Carried, and not enforced.
+	MaxOutputTokens int `json:"max_output_tokens,omitempty"`
+	// Compared with serving_profile, and otherwise only carried.
+	ReasoningRequired bool            `json:"reasoning_required"`
+	ServingProfile    *ServingProfile `json:"serving_profile,omitempty"`
+}
 
-	ServerContextTokens int             `json:"server_context_tokens,omitempty"`
-	MaxOutputTokens     int             `json:"max_output_tokens,omitempty"`
-	ReasoningRequired   bool            `json:"reasoning_required"`
-	ServingProfile      *ServingProfile `json:"serving_profile,omitempty"`
+// Budget bounds what the agents of a run use. Once it is spent no trial starts, and the rest stay pending.
+type Budget struct {
+	// Input and output tokens together.
+	MaxTokens int64 `json:"max_tokens,omitempty" rule:"max=9007199254740991"`
+	// US dollars, by the prices of each model.
+	MaxSpendUSD strictyaml.Decimal `json:"max_spend_usd,omitempty" rule:"above=0"`
 }
 
 // Environment is where Harbor runs a task. In YAML its type alone may stand for it.
 type Environment struct {
-	// docker, hf-sandbox, host, or another type that Harbor knows.
-	Type string `json:"type" rule:"required shorthand form=environment"`
-	// The class of a host environment, module:Class.
+	// docker, host, hf-sandbox, or another type that Harbor knows. Leave it out with import_path.
+	Type string `json:"type,omitempty" rule:"shorthand form=environment"`
+	// A class of your own, module:Class, which Harbor must be able to import.
 	ImportPath string `json:"import_path,omitempty" rule:"form=import"`
+	// With type host, run a task although its Dockerfile or Compose file is not built.
+	IgnoreBuild bool `json:"ignore_build,omitempty"`
 	// Arguments for Harbor's environment.
 	Kwargs strictyaml.Object `json:"kwargs"`
+	// Variables inside the sandbox.
+	Env map[string]string `json:"env,omitempty"`
+	// Names of secrets that Harbor needs to start a sandbox, such as DAYTONA_API_KEY. They do not enter it.
+	Secrets []string `json:"secrets,omitempty" rule:"unique form=variable"`
+	EnvironmentSettings
 }
 
 // The environment types that hfpipe treats in a way of their own.
@@ -97,7 +138,17 @@ const (
 	Docker  = "docker"
 	Sandbox = "hf-sandbox"
 	Host    = "host"
+	Custom  = "custom" // an import_path without a type
 )
+
+// Verifier is what a task's tests are given.
+type Verifier struct {
+	// Variables for the tests.
+	Env map[string]string `json:"env,omitempty"`
+	// Names of secrets for the tests.
+	Secrets []string `json:"secrets,omitempty" rule:"unique form=variable"`
+	VerifierSettings
+}
 
 // Controller is the time budget and the recovery policy of the one Job of a provider run.
 type Controller struct {

@@ -4,33 +4,93 @@ import (
 	"cmp"
 	"encoding/json"
 
+	"github.com/shopspring/decimal"
+
 	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 
 // Matrix lists what is compared. Each model × deployment × agent that its rules keep is one cell.
 type Matrix struct {
-	// Leave out models and deployments for the agents oracle and nop.
-	Models      []Model      `json:"models"`
+	// The models. Leave them out for oracle, nop and an agent of your own that asks none.
+	Models []Model `json:"models"`
+	// Where models with a repo are served on Hugging Face. A model with a name needs none.
 	Deployments []Deployment `json:"deployments"`
-	Agents      []Agent      `json:"agents" rule:"required min=1"`
-	Include     []CellRule   `json:"include"`
-	Exclude     []CellRule   `json:"exclude"`
+	// The agents.
+	Agents []Agent `json:"agents" rule:"required min=1"`
+	// Keep only the cells that one of these rules matches.
+	Include []CellRule `json:"include"`
+	// Drop the cells that one of these rules matches.
+	Exclude []CellRule `json:"exclude"`
 }
 
 // CellRule matches cells by id. An empty list matches anything.
 type CellRule struct {
-	Models      []string `json:"models" rule:"unique form=id"`
+	// Ids of models.
+	Models []string `json:"models" rule:"unique form=id"`
+	// Ids of deployments.
 	Deployments []string `json:"deployments" rule:"unique form=id"`
-	Agents      []string `json:"agents" rule:"unique form=id"`
+	// Ids of agents.
+	Agents []string `json:"agents" rule:"unique form=id"`
 }
 
-// Model pins weights.
+// Model has a name, as Harbor takes it, or pins weights that a deployment serves. In YAML the name alone may stand for it.
 type Model struct {
-	ID       string  `json:"id,omitempty" rule:"required form=id"`
-	Repo     string  `json:"repo" rule:"required"`
-	Revision string  `json:"revision" rule:"required"`
-	Weights  Weights `json:"weights" rule:"required"`
+	// What rules and reports call it. The default follows from name or repo.
+	ID string `json:"id,omitempty" rule:"form=id"`
+
+	// Harbor's provider/name, which is handed over unchanged.
+	Name string `json:"name,omitempty" rule:"shorthand form=word"`
+	// The address of the server, in place of the provider's own.
+	BaseURL string `json:"base_url,omitempty"`
+	// The secret that holds the key, or none. The default is the provider's usual name, and none with base_url.
+	APIKeyName string `json:"api_key_name,omitempty" rule:"form=variable"`
+	// The server's protocol, where it is not the provider's usual one.
+	APIFormat string        `json:"api_format,omitempty" rule:"enum=openai_chat_completions,openai_responses,anthropic_messages,google_generate_content,bedrock_converse"`
+	Limits    RequestLimits `json:"limits,omitzero"`
+
+	// The repository of the weights, for a model that a deployment serves.
+	Repo string `json:"repo,omitempty"`
+	// The revision of repo: a commit, if there is a remote block.
+	Revision string  `json:"revision,omitempty"`
+	Weights  Weights `json:"weights,omitzero"`
+
+	// The Hugging Face organization that pays for the requests.
+	BillTo string  `json:"bill_to,omitempty" rule:"form=word"`
+	Prices *Prices `json:"prices,omitempty"`
+	// The time that the broker gives one request. The default is 1800.
+	TimeoutSeconds canonical.Float `json:"timeout_seconds,omitempty" rule:"above=0 max=86400"`
+	// The largest answer that the broker passes on. The default is 64 MiB.
+	MaxResponseBytes int64 `json:"max_response_bytes,omitempty" rule:"max=1073741824"`
+}
+
+// RequestLimits bound the requests for a model with a name. There are none by default.
+type RequestLimits struct {
+	// Requests in flight, and so trials at once, over all Jobs.
+	MaxConcurrentRequests int `json:"max_concurrent_requests,omitempty"`
+	// How often the broker sends a request that fails.
+	MaxAttempts int `json:"max_attempts,omitempty"`
+	// The least time between two requests.
+	MinRequestIntervalSeconds canonical.Float `json:"min_request_interval_seconds,omitempty" rule:"min=0 max=300"`
+}
+
+// Prices are in US dollars for a million tokens.
+type Prices struct {
+	// The price of input tokens.
+	Input strictyaml.Decimal `json:"input" rule:"required min=0"`
+	// The price of input tokens that were read from a cache. The default is that of input.
+	CachedInput strictyaml.Decimal `json:"cached_input,omitempty" rule:"min=0"`
+	// The price of output tokens.
+	Output strictyaml.Decimal `json:"output" rule:"required min=0"`
+}
+
+// Cost returns the US dollars for so many tokens. The cached ones are among input.
+func (p *Prices) Cost(input, cached, output int64) decimal.Decimal {
+	times := func(price strictyaml.Decimal, tokens int64) decimal.Decimal {
+		return price.Value().Mul(decimal.New(tokens, -6))
+	}
+	cached = min(cached, input)
+	return times(p.Input, input-cached).Add(times(cmp.Or(p.CachedInput, p.Input), cached)).Add(times(p.Output, output))
 }
 
 // Weights says how a model is stored.
@@ -44,21 +104,6 @@ type Quantization struct {
 	Method string `json:"method" rule:"required"`
 	Scheme string `json:"scheme" rule:"required"`
 }
-
-// Agent is what solves the tasks.
-type Agent struct {
-	ID string `json:"id" rule:"required form=id"`
-	// Harbor's name for it. oracle and nop need no model and no revision.
-	Name            string            `json:"name" rule:"required"`
-	Revision        string            `json:"revision,omitempty"`
-	RevisionKind    string            `json:"revision_kind,omitempty" rule:"enum=package,git,harbor-source"`
-	ImportPath      string            `json:"import_path,omitempty" rule:"form=import"`
-	ReportedVersion string            `json:"reported_version,omitempty"`
-	Parameters      strictyaml.Object `json:"parameters"`
-}
-
-// NeedsInference reports whether the agent asks a model.
-func (a *Agent) NeedsInference() bool { return a.Name != "oracle" && a.Name != "nop" }
 
 // Deployment serves a model. Exactly one of its fields is set.
 type Deployment struct {

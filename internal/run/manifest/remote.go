@@ -34,7 +34,7 @@ type TrialEvidence struct {
 // Publishing says where harbor-hf publishes results. It is checked and carried.
 type Publishing struct {
 	Dataset                string `json:"dataset" rule:"required"`
-	DatasetVisibility      string `json:"dataset_visibility" rule:"required enum=private,public"`
+	DatasetVisibility      string `json:"dataset_visibility,omitempty" rule:"enum=private,public"`
 	IndexDataset           string `json:"index_dataset,omitempty"`
 	IndexDatasetVisibility string `json:"index_dataset_visibility,omitempty" rule:"enum=private,public"`
 	EvaluationID           string `json:"evaluation_id" rule:"required form=evaluation"`
@@ -46,13 +46,13 @@ type Publishing struct {
 type Remote struct {
 	Job    RemoteJob    `json:"job" rule:"required"`
 	Worker *Checkout    `json:"worker,omitempty"`
-	Harbor RemoteHarbor `json:"harbor" rule:"required"`
+	Harbor RemoteHarbor `json:"harbor"`
 }
 
 // RemoteJob is the machine and the image of a Job.
 type RemoteJob struct {
 	Namespace       string `json:"namespace" rule:"required"`
-	Image           string `json:"image" rule:"required form=pinned"`
+	Image           string `json:"image,omitempty" rule:"form=pinned"`
 	Flavor          string `json:"flavor" rule:"default=cpu-basic"`
 	TimeoutSeconds  int    `json:"timeout_seconds" rule:"default=10800 max=85800"`
 	TokenSecretName string `json:"token_secret_name" rule:"default=HF_TOKEN enum=HF_TOKEN"`
@@ -66,7 +66,7 @@ type Checkout struct {
 
 // RemoteHarbor pins Harbor and sizes its sandboxes.
 type RemoteHarbor struct {
-	Source                    Checkout `json:"source" rule:"required"`
+	Source                    Checkout `json:"source,omitzero"`
 	Environment               string   `json:"environment" rule:"default=hf-sandbox enum=hf-sandbox"`
 	SandboxFlavor             string   `json:"sandbox_flavor" rule:"default=cpu-basic"`
 	SandboxIdleTimeoutSeconds int      `json:"sandbox_idle_timeout_seconds" rule:"default=3600 max=86400"`

@@ -35,7 +35,48 @@ var rules = map[string]string{
 		execution.max_output_tokens: null & benchmark.judge: null & remote: null
 		execution.agent_setup_timeout_multiplier: 0 => must be more than 0
 		execution.environment: daytona
-		execution.environment: host => execution.environment.import_path is required when the type is host: Harbor has no host
+		execution.environment: host
+		execution.environment: {type: host, ignore_build: true}
+		execution.environment: {type: docker, ignore_build: true} => ignore_build is allowed only when the type is host
+		execution.environment: {import_path: 'my.env:Cloud'}
+		execution.environment: {kwargs: {}} => type is required unless there is an import_path
+		execution.environment: {type: docker, mounts: []} => setting_refused: execution.environment.mounts
+		execution.retry: {} & execution.verifier.disable: true => setting_refused & setting_refused
+		execution.harbor_version: 0.26.0
+		execution.harbor_version: 0.26 => must be an exact release of Harbor, such as 0.26.0
+		execution.metrics: [max, {type: uv-script}] => execution.metrics[1].type must be mean
+		execution.secrets: [GH_PAT, PATH, 'a b'] => must be the name of a variable & git_credential & secrets[1] names a variable that the Job sets
+		execution.env: {LD_PRELOAD: x, A: '${B}', '1': c} => that the Job sets itself & execution.env.1 must have a name & where ${B} is not filled in
+		execution.verifier.env: {API_KEY: x} => secret_in_manifest: execution.verifier.env.API_KEY is named like a secret, and a manifest is stored with its run; write secrets: [API_KEY]
+		execution.verifier: {env: {API_KEY: '${JUDGE_TOKEN}'}} => variable_missing: execution.verifier.env.API_KEY reads ${JUDGE_TOKEN}, which the run does not supply; add ` + "`secrets: [JUDGE_TOKEN]`" + `
+		execution.verifier: {env: {API_KEY: '${JUDGE_TOKEN}'}} & execution.secrets: [JUDGE_TOKEN]
+		execution.verifier: {env: {A: '${B:-x}', C: '${D}/bin', E: '${F}'}} & execution.env: {F: x}
+		execution.verifier: {env: {A: '${GITHUB_TOKEN:-x}', B: ghp_x}} => git_credential & git_credential
+		execution.verifier: {env: {A: x}, secrets: [A]} => also has a value in env
+		benchmark.source.not_secret: [GH_TOKEN] => git_credential
+		matrix.agents: [oracle, nop]
+		matrix.agents: [oracle, oracle] => matrix.agents[1].id is also the id of matrix.agents[0]
+		matrix.agents: [{id: a}] => name is required unless there is an import_path
+		matrix.agents: [{import_path: 'my:Agent', source: agent, skills: [skills/a]}]
+		matrix.agents: [{name: nop, source: agent}] => source is not used
+		matrix.agents: [{name: nop, skills: [acme/skills, 'https://github.com/a/b/tree/main/c']}] => skills[0] must be a folder inside & skills[1] must be
+		matrix.agents: [{name: nop, source: a, skills: [../b, /c, 'https://github.com/a/b/tree/` + strings.Repeat("a", 40) + `/c']}] => skills[0] must be & skills[1] must be
+		matrix.agents.0.kwargs: {} => a manifest has that in parameters
+		matrix.agents.0.mcp_servers: [{name: a, transport: stdio}] => command is required
+		matrix.agents.0.mcp_servers: [{name: a, url: b, headers: {Authorization: c}}] => secret_in_manifest
+		matrix.agents.0.mcp_servers: [{name: a, url: b, headers: {Authorization: 'Bearer ${C}'}}]
+		matrix.models: [anthropic/claude, {name: openai/m, base_url: 'http://localhost:8000/v1'}, {name: acme/x, api_key_name: ACME}]
+		matrix.models: [antropic/claude] => did you mean anthropic?
+		matrix.models: [gpt-5] => write provider/name
+		matrix.models: [{name: qwen, base_url: 'http://a'}] => write openai/qwen
+		matrix.models: [{name: openai/m, base_url: 'http://me:pw@a/v1'}] => base_url must be an http
+		matrix.models: [{name: openai/m, api_key_name: GITHUB_TOKEN}] => git_credential
+		matrix.models: [{name: openai/m, repo: a/b}] => repo is allowed only when the model has no name
+		matrix.models: [{id: m}] => name is required
+		matrix.models: [openai/m] & execution.budget.max_spend_usd: 5 => prices is required when the budget has max_spend_usd
+		matrix.models: [openai/m] & matrix.agents: [codex] & execution.env: {OPENAI_BASE_URL: x} => is set from model m
+		matrix.models: [{name: openai/m, base_url: 'http://box'}] & matrix.agents: [codex] & execution.verifier.secrets: [OPENAI_API_KEY] => would go to box
+		remote.job.namespace: acme
 		execution.environment: {type: host, import_path: 'my.env:Host', kwargs: {a: 1}}
 		execution.environment: {type: docker, import_path: 'my.env:Host'} => import_path is allowed only when the type is host
 		execution.environment: {type: docker, kwargs: {token: x}} => secret_in_manifest
@@ -55,9 +96,9 @@ var rules = map[string]string{
 		benchmark.task_digests: {a: abc} => benchmark.task_digests.a must be sha256:
 		matrix.agents: [] => matrix.agents must have at least 1 entry
 		matrix.agents.1: {id: oracle, name: nop} => matrix.agents[1].id is also the id of matrix.agents[0]
-		matrix.agents.0.revision: '1' => revision_kind is required when revision is given
+		matrix.agents.0.revision: '1'
 		matrix.agents.0.revision_kind: git => revision is required when revision_kind is given
-		matrix.agents.0: {id: a, name: aider, revision: '1', revision_kind: package} => matrix.models needs & matrix.deployments needs
+		matrix.agents.0: {id: a, name: aider, revision: '1', revision_kind: package} => matrix.models needs
 		matrix.models: [{id: m, repo: a/b, revision: main, weights: {format: x}}] => matrix.deployments needs
 		matrix.exclude: [{agents: [oracle]}] => matrix has no cell left
 		matrix.include: [{agents: []}] => matrix.include[0] must name at least one
@@ -65,7 +106,10 @@ var rules = map[string]string{
 	sample.Provider: `
 		publishing & remote.worker & artifacts
 		remote & artifacts.trial_evidence & matrix.models.0.revision: main
-		execution.controller => execution.controller is required when the deployments are inference providers
+		execution.controller
+		publishing.dataset_visibility & publishing.index_dataset: a/b
+		matrix.models.0: openai/m => so no deployment serves it
+		matrix.models.0.base_url: x => is allowed only when the model has a name
 		execution.controller.headroom_factor: 1.25 => must be a decimal in a string
 		execution.controller.headroom_factor: '1'
 		execution.controller.headroom_factor: '0.99' => must be at least 1
@@ -82,7 +126,7 @@ var rules = map[string]string{
 		remote.harbor.environment: docker => must be hf-sandbox
 		artifacts.bucket: buckets/a/b
 		artifacts.bucket: a/b/c => artifacts.bucket must be a Bucket
-		artifacts.trial_evidence => artifacts.trial_evidence is required when
+		artifacts.trial_evidence
 		artifacts.trial_evidence.workspace_max_file_bytes: 1073741824
 		artifacts.trial_evidence.workspace_max_file_bytes: 1073741825 => must be at most workspace_max_total_bytes
 		artifacts.trial_evidence.workspace_max_total_bytes: x => must be a whole number
@@ -246,7 +290,7 @@ benchmark:
     path: ./a
 matrix:
   agents:
-    - name: oracle
+    - id: oracle
 execution:
   atempts: 2
 `))
@@ -256,7 +300,7 @@ execution:
 	}
 	equal(t, "faults", got, []string{
 		"run.yaml:3 metadata.name", "run.yaml:7 benchmark.source.repository", "run.yaml:8 benchmark.source.revision", "run.yaml:9 revision",
-		"run.yaml:10 benchmark.source.path", "run.yaml:13 matrix.agents[0].id", "run.yaml:15 execution.atempts",
+		"run.yaml:10 benchmark.source.path", "run.yaml:13 matrix.agents[0].name", "run.yaml:15 execution.atempts",
 	})
 	equal(t, "repeats a value", strings.Contains(err.Error(), "canary"), false)
 }

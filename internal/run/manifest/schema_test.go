@@ -3,8 +3,6 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -76,12 +74,16 @@ func (w schemaWriter) object(t reflect.Type) *jsonschema.Schema {
 	s := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema}
 	s.Description = strings.Replace(w.comments[name], t.Name(), "This", 1)
 	whole := s
-	for i, rule := range strictyaml.Rules(t) {
-		field := w.of(t.Field(i).Type, rule)
+	for _, rule := range strictyaml.Rules(t) {
+		field := w.of(rule.Field.Type, rule)
 		if rule.Shorthand {
-			whole = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{w.of(t.Field(i).Type, rule), s}}
+			whole = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{w.of(rule.Field.Type, rule), s}, Description: s.Description}
 		}
-		field.Description = cmp.Or(w.comments[name+"."+t.Field(i).Name], field.Description)
+		owner := t
+		if len(rule.Field.Index) > 1 {
+			owner = t.Field(rule.Field.Index[0]).Type
+		}
+		field.Description = cmp.Or(w.comments[owner.PkgPath()+"."+owner.Name()+"."+rule.Field.Name], field.Description)
 		if s.Properties.Set(rule.Key, field); rule.Required {
 			s.Required = append(s.Required, rule.Key)
 		}
@@ -116,29 +118,4 @@ func TestSchemas(t *testing.T) {
 			t.Errorf("the schema admits %q", edit)
 		}
 	}
-}
-
-func TestManualNamesEveryField(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(clitest.Root(), "docs", "reference", "run-manifest.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var walk func(reflect.Type)
-	walk = func(typ reflect.Type) {
-		switch typ.Kind() {
-		case reflect.Pointer, reflect.Slice:
-			walk(typ.Elem())
-		case reflect.Struct:
-			for field := range typ.Fields() {
-				key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-				if key != "" && !strings.Contains(string(manual), key+"`") && !strings.Contains(string(manual), "`"+key+".") {
-					t.Errorf("the manual lacks %s of %s", key, typ.Name())
-				}
-				if field.IsExported() {
-					walk(field.Type)
-				}
-			}
-		}
-	}
-	walk(reflect.TypeFor[Manifest]())
 }

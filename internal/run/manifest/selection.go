@@ -18,6 +18,8 @@ type Task struct {
 	Digest string `json:"digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 	// Judged says that its verifier is given the judge.
 	Judged bool `json:"judged,omitempty"`
+	// FilesDigest covers every file of its folder, with the modes, where the source was read.
+	FilesDigest string `json:"files_digest,omitempty" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 }
 
 type rejecter func(f *strictyaml.Field, code, format string, args ...any) strictyaml.Finding
@@ -49,7 +51,7 @@ func (m *Manifest) checkPinnedTasks() {
 // Selection is the outcome of a manifest's selectors. Selecting again from Tasks and Excluded gives the same.
 type Selection struct {
 	Tasks    []Task   // what runs, by name
-	Excluded []string // what exclude_task_names matched
+	Excluded []string // what exclude_task_names or max_tasks dropped
 	// Unpinned are tasks of the source that the selectors match, and that do not run because task_digests lacks them.
 	Unpinned []string
 }
@@ -97,12 +99,21 @@ func (s *selector) apply(m *Manifest, partial bool) Selection {
 		}
 		among = ""
 	}
+	if m.SelectedOnly() { // what was dropped is not in the bundle
+		among = ""
+	}
 	dropped := s.match(at.Key("exclude_task_names"), b.ExcludeTaskNames, among)
 	var tasks []Task
 	for _, name := range s.names {
 		if chosen[name] && !dropped[name] {
 			tasks = append(tasks, Task{Name: name, Digest: s.digests[name]})
 		}
+	}
+	if b.MaxTasks > 0 && len(tasks) > b.MaxTasks {
+		for _, task := range tasks[b.MaxTasks:] {
+			dropped[task.Name] = true
+		}
+		tasks = tasks[:b.MaxTasks]
 	}
 	if len(tasks) == 0 && len(chosen) > 0 {
 		s.reject(at.Key("exclude_task_names"), "no_tasks", "drops every selected task")
@@ -195,4 +206,10 @@ func (s *selector) comparePins(m *Manifest) (unpinned []string) {
 		}
 	}
 	return unpinned
+}
+
+// SelectedOnly reports whether only the folders of the selected tasks are bundled.
+func (m *Manifest) SelectedOnly() bool {
+	s := m.Benchmark.Source
+	return s != nil && s.Directory != nil && s.Directory.SelectedOnly
 }

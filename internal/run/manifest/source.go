@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/text/ignore"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -22,31 +23,48 @@ type Source struct {
 
 // GitSource is a folder of a commit that anyone can read on GitHub.
 type GitSource struct {
+	// The kind of source.
 	Type string `json:"type" rule:"required enum=git"`
 	// OWNER/NAME or its https://github.com/ address.
 	Repository string `json:"repository" rule:"required form=repository"`
-	Revision   string `json:"revision" rule:"required form=commit"`
+	// A full commit. hf-gitpin prints that of a branch or a tag.
+	Revision string `json:"revision" rule:"required form=commit"`
 	// The folder that holds the task directories.
 	Path string `json:"path" rule:"required"`
 }
 
 // DirectorySource is a directory on the operator's machine, which travels as a bundle.
 type DirectorySource struct {
+	// The kind of source.
 	Type string `json:"type" rule:"required enum=directory"`
-	// The folder that holds the task directories. A relative path starts at the manifest.
+	// The folder that holds the task directories, or that of one task. A relative path starts at the manifest.
 	Path string `json:"path" rule:"required"`
+	// Bundle only the folders of the selected tasks.
+	SelectedOnly bool `json:"selected_only,omitempty"`
+	Bundling
+}
+
+// Bundling says which files of a folder are bundled.
+type Bundling struct {
 	// Patterns in gitignore syntax of what to leave out.
 	Exclude []string `json:"exclude" rule:"filled"`
+	// Leave out what Git ignores, and .git.
+	Gitignore bool `json:"gitignore,omitempty"`
 	// Store a copy of what a symbolic link inside the directory points to.
 	FollowLinks bool `json:"follow_links"`
-	// Paths or patterns of test fixtures that may hold a private key.
+	// Paths or patterns of test fixtures that may hold a private key or a token.
 	AllowKeys []string `json:"allow_keys" rule:"filled"`
+	// Variables of your machine whose value is no secret, so that a file may hold it.
+	NotSecret []string `json:"not_secret,omitempty" rule:"unique form=variable"`
 }
 
 // BundleSource is a bundle that the store already holds.
 type BundleSource struct {
-	Type           string `json:"type" rule:"required enum=bundle"`
-	ContentDigest  string `json:"content_digest" rule:"required form=digest"`
+	// The kind of source.
+	Type string `json:"type" rule:"required enum=bundle"`
+	// The digest of its files, as hf-stage ls prints it.
+	ContentDigest string `json:"content_digest" rule:"required form=digest"`
+	// The hash of its bundle manifest, as hf-stage ls prints it.
 	ManifestSHA256 string `json:"manifest_sha256" rule:"required form=sha256"`
 }
 
@@ -107,6 +125,7 @@ func explainSourceKey(f *strictyaml.Field, own source.Type) {
 	owners := map[string]string{
 		"repository": "git", "revision": "git", "path": "git or directory", "content_digest": "bundle", "manifest_sha256": "bundle",
 		"exclude": "directory", "follow_links": "directory", "allow_keys": "directory",
+		"gitignore": "directory", "not_secret": "directory", "selected_only": "directory",
 	}
 	if owner, ok := owners[f.Name()]; ok {
 		f.Record("unknown_field", "belongs to a %s source, and this one has type %s", owner, own).WithHint("remove it, or change the type")
@@ -114,7 +133,7 @@ func explainSourceKey(f *strictyaml.Field, own source.Type) {
 }
 
 func explainCredentials(f *strictyaml.Field) {
-	if isSecretLike(f.Name()) || slices.Contains([]string{"auth", "ssh_key", "secret_name"}, f.Name()) {
+	if secretscan.IsSecretName(f.Name()) || slices.Contains([]string{"auth", "ssh_key", "secret_name"}, f.Name()) {
 		f.Record("git_credential", "is not allowed: no Git credential ever leaves this machine, so Git is only read anonymously").
 			WithHint("check a private repository out locally and use type: directory")
 	}
@@ -181,6 +200,21 @@ func (d *DirectorySource) check(at *strictyaml.Field) {
 	case d.Path != strings.TrimSpace(d.Path) || strings.Contains(d.Path, "\x00"):
 		at.Key("path").Reject("cannot start or end with white space, or hold NUL")
 	}
+	d.Bundling.check(at)
+}
+
+// Request returns what hf-bundle is asked for, to bundle the folder at path.
+func (b *Bundling) Request(path string) source.Request {
+	return source.Request{
+		Type: source.Directory, Path: path, Exclude: b.Exclude, FollowLinks: b.FollowLinks, AllowKeys: b.AllowKeys,
+		Gitignore: b.Gitignore, NotSecret: b.NotSecret,
+	}
+}
+
+func (b *Bundling) check(at *strictyaml.Field) {
+	for name := range at.Key("not_secret").Children() {
+		rejectGitCredential(name, name.Text())
+	}
 	for _, key := range []string{"exclude", "allow_keys"} {
 		for pattern := range at.Key(key).Children() {
 			if _, err := ignore.Parse([]string{pattern.Text()}); err != nil {
@@ -223,8 +257,7 @@ func (m *Manifest) Request() source.Request {
 	case s.Bundle != nil:
 		return source.Request{Type: source.Bundle, ContentDigest: s.Bundle.ContentDigest, ManifestSHA256: s.Bundle.ManifestSHA256}
 	default:
-		d := s.Directory
-		return source.Request{Type: source.Directory, Path: d.Path, Exclude: d.Exclude, FollowLinks: d.FollowLinks, AllowKeys: d.AllowKeys}
+		return s.Directory.Request(s.Directory.Path)
 	}
 }
 

@@ -35,7 +35,7 @@ func (m *Manifest) Unused(onHub bool) []Unused {
 			continue
 		}
 		direct := slices.ContainsFunc(cells, func(c Cell) bool {
-			return c.Deployment == d && c.Agent.NeedsInference() && !c.Brokered(environment)
+			return c.Deployment == d && c.Agent.NeedsInference() && !m.Bind(c, environment).Brokered
 		})
 		if d.Endpoint != nil {
 			list.note(at, false, "the endpoint is used as it is",

@@ -74,7 +74,7 @@ func (d decoder) structure(f *Field, v reflect.Value) {
 	rules := Rules(v.Type())
 	if i := slices.IndexFunc(rules, func(r Rule) bool { return r.Shorthand }); i >= 0 && f.node.kind == text {
 		d.absent(f, v, Rule{})
-		d.value(f, v.Field(rules[i].index), rules[i])
+		d.value(f, v.FieldByIndex(rules[i].Field.Index), rules[i])
 		return
 	}
 	if !f.is(mapping) {
@@ -90,13 +90,13 @@ func (d decoder) structure(f *Field, v reflect.Value) {
 	for _, rule := range rules {
 		switch child := f.Key(rule.Key); {
 		case child.Given():
-			d.value(child, v.Field(rule.index), rule)
+			d.value(child, v.FieldByIndex(rule.Field.Index), rule)
 		case rule.Required:
 			child.Record("missing_field", "is required%s", d.wanted(rule))
 		case child.node != nil && !rule.Nullable:
 			child.Reject("has no value").WithHint("give it one, or remove the key")
 		default:
-			d.absent(child, v.Field(rule.index), rule)
+			d.absent(child, v.FieldByIndex(rule.Field.Index), rule)
 		}
 	}
 }
@@ -150,7 +150,7 @@ func (d decoder) absent(f *Field, v reflect.Value, rule Rule) {
 		v.Set(reflect.MakeMap(v.Type()))
 	case v.Kind() == reflect.Struct:
 		for _, inner := range Rules(v.Type()) {
-			d.absent(f.Key(inner.Key), v.Field(inner.index), inner)
+			d.absent(f.Key(inner.Key), v.FieldByIndex(inner.Field.Index), inner)
 		}
 	}
 }
@@ -207,7 +207,7 @@ func (d decoder) text(f *Field, rule Rule) string {
 	switch form, formed := d.forms[rule.Form]; {
 	case n.kind == mapping || n.kind == list || n.kind == null:
 		f.Reject("must be a string, not %s", n.kind)
-	case !n.isText():
+	case !n.isText() && (!formed || form.Pattern.MatchString(n.text)):
 		f.Reject("must be a string, and YAML reads this as %s", n.kind).WithHint("put it in quotes")
 	case rule.Enum != nil && !slices.Contains(rule.Enum, n.text):
 		f.Reject("must be %s", strings.Join(rule.Enum, " or "))

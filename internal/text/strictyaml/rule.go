@@ -26,7 +26,7 @@ type Rule struct {
 	Quoted          bool // a decimal must be written as a string
 	Shorthand       bool // a scalar in place of the struct is this field
 
-	index int
+	Field reflect.StructField
 }
 
 // Form is a named shape of strings.
@@ -37,24 +37,25 @@ type Form struct {
 
 var rulesByType sync.Map
 
-// Rules returns the rules of a struct type's fields.
+// Rules returns the rules of a struct type's fields, those of embedded structs included.
 func Rules(t reflect.Type) []Rule {
 	if cached, ok := rulesByType.Load(t); ok {
 		return cached.([]Rule)
 	}
 	var rules []Rule
-	for i := range t.NumField() {
-		if tag := t.Field(i).Tag; tag.Get("json") != "" {
-			rules = append(rules, parseRule(i, tag))
+	for _, field := range reflect.VisibleFields(t) {
+		if field.Tag.Get("json") != "" {
+			rules = append(rules, parseRule(field))
 		}
 	}
 	rulesByType.Store(t, rules)
 	return rules
 }
 
-func parseRule(index int, tag reflect.StructTag) Rule {
+func parseRule(field reflect.StructField) Rule {
+	tag := field.Tag
 	key, options, _ := strings.Cut(tag.Get("json"), ",")
-	r := Rule{Key: key, index: index}
+	r := Rule{Key: key, Field: field}
 	flags := map[string]*bool{"required": &r.Required, "unique": &r.Unique, "filled": &r.Filled, "quoted": &r.Quoted, "shorthand": &r.Shorthand}
 	values := map[string]*string{"default": &r.Default, "form": &r.Form, "min": &r.Min, "max": &r.Max, "above": &r.Above}
 	for word := range strings.FieldsSeq(tag.Get("rule")) {
@@ -67,6 +68,6 @@ func parseRule(index int, tag reflect.StructTag) Rule {
 			*flags[name] = true
 		}
 	}
-	r.Nullable = options == "omitempty" && !r.Required && r.Default == ""
+	r.Nullable = options != "" && !r.Required && r.Default == ""
 	return r
 }
