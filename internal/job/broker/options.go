@@ -29,10 +29,11 @@ const (
 
 // Options describe a lease. A zero value stands for the default.
 type Options struct {
-	Upstream string // base URL, as a client would use it: https://router.huggingface.co/v1
-	Key      string // empty for a server that needs none
-	Model    string
-	BillTo   string // the Hugging Face organization that pays
+	Upstream  string // base URL, as a client would use it: https://router.huggingface.co/v1
+	Key       string // empty for a server that needs none
+	Model     string
+	PlainHTTP bool   // the key may go to an http address beyond loopback
+	BillTo    string // the Hugging Face organization that pays
 	// ModelOnly leaves a request's reasoning effort and choice of provider as they are.
 	ModelOnly bool
 	// ReasoningEffort replaces that of every request. When it is empty, a request's own is removed.
@@ -62,7 +63,7 @@ type Options struct {
 func (o *Options) settle() (*url.URL, error) {
 	var faults fault.List
 	o.Key = strings.TrimSpace(o.Key)
-	upstream, wrong := parseUpstream(o.Upstream, o.Key != "")
+	upstream, wrong := parseUpstream(o.Upstream, o.Key != "" && !o.PlainHTTP)
 	if wrong != nil {
 		faults.Add(wrong)
 	}
@@ -106,7 +107,7 @@ func (o *Options) settle() (*url.URL, error) {
 }
 
 // parseUpstream never echoes the address: one that is refused may hold a key.
-func parseUpstream(address string, hasKey bool) (*url.URL, *fault.Error) {
+func parseUpstream(address string, needsTLS bool) (*url.URL, *fault.Error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, fault.Usage("the upstream is not an http or https URL").WithHint("give the API's base, such as https://router.huggingface.co/v1")
@@ -114,7 +115,7 @@ func parseUpstream(address string, hasKey bool) (*url.URL, *fault.Error) {
 	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil, fault.Usage("the upstream URL may have no user, query or fragment").WithHint("the key comes from an environment variable")
 	}
-	if host, _ := netip.ParseAddr(u.Hostname()); hasKey && u.Scheme == "http" && u.Hostname() != "localhost" && !host.IsLoopback() {
+	if host, _ := netip.ParseAddr(u.Hostname()); needsTLS && u.Scheme == "http" && u.Hostname() != "localhost" && !host.IsLoopback() {
 		return nil, fault.Usage("the key would cross the network in the clear").WithHint("use https, or forward the upstream to a loopback port")
 	}
 	return u, nil

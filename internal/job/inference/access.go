@@ -1,13 +1,18 @@
 package inference
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"time"
+	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/job/broker"
+	"github.com/hfpipe/hfpipe/internal/job/budget"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 )
+
+// placeholderKey is for a server that wants no key: clients refuse to start without one.
+const placeholderKey = "no-key"
 
 // Access is how the agent of a cell reaches its model. The zero value is no access.
 type Access struct {
@@ -15,48 +20,106 @@ type Access struct {
 	Lease        *broker.Lease // if Key is a capability for it
 }
 
-// Grant gives a number of trials of one cell one lease, so that its limits hold for all of them together.
-// The caller closes it.
-func (u *Upstreams) Grant(ctx context.Context, cell manifest.Cell, environment string, trials int) (Access, error) {
-	upstream, err := u.Find(ctx, cell)
-	if upstream == "" || err != nil {
+// Environ returns the variables from which the agent reads its key, and the address if it is not the provider's own.
+func (a Access) Environ(b manifest.Binding) map[string]string {
+	variables := map[string]string{}
+	for _, name := range b.KeyVariables {
+		variables[name] = a.Key
+	}
+	if a.Lease != nil || b.Redirected {
+		for _, name := range b.URLVariables {
+			variables[name] = a.BaseURL
+		}
+	}
+	return variables
+}
+
+// Open waits until the model can answer. If the binding is brokered, it gives a number of trials one lease,
+// so that the limits hold for all of them together. The lease outlives ctx, and the caller closes it.
+func (u *Upstreams) Open(ctx context.Context, b manifest.Binding, trials int) (Access, error) {
+	address, err := u.Address(ctx, b)
+	if b.HarborModel == "" || err != nil {
 		return Access{}, err
 	}
-	key := u.Getenv(Secret(cell))
-	if !cell.Brokered(environment) {
-		return Access{BaseURL: upstream, Key: key}, nil
+	var key string
+	if b.Secret != "" {
+		key = u.Getenv(b.Secret)
 	}
-	options, err := leaseOptions(cell)
+	if b.Endpoint != nil {
+		if err := u.wake(ctx, address, key); err != nil {
+			return Access{}, err
+		}
+	}
+	if !b.Brokered {
+		return Access{BaseURL: address, Key: cmp.Or(key, placeholderKey)}, nil
+	}
+	options, err := leaseOptions(b)
 	if err != nil {
 		return Access{}, err
 	}
-	options.Upstream, options.Key, options.Trials = upstream, key, trials
-	lease, err := broker.Start(ctx, options)
+	options.Upstream, options.Key, options.Trials, options.Budget, options.Warn = address, key, trials, u.Budget, u.Warn
+	anthropic := b.Protocol == manifest.AnthropicMessages
+	if anthropic {
+		options.Upstream = withVersion(address)
+	}
+	lease, err := broker.Start(context.WithoutCancel(ctx), options)
 	if err != nil {
 		return Access{}, err
+	}
+	if anthropic {
+		return Access{BaseURL: lease.RootURL(), Key: lease.Token(), Lease: lease}, nil
 	}
 	return Access{BaseURL: lease.BaseURL(), Key: lease.Token(), Lease: lease}, nil
 }
 
-func leaseOptions(cell manifest.Cell) (broker.Options, error) {
-	options := broker.Options{Model: servedModel(cell), TTL: broker.MaxTTL}
-	if provider := cell.Provider(); provider != nil {
-		options.MaxConcurrent = provider.Limits.MaxConcurrentRequests
-		options.MaxAttempts = provider.Limits.MaxAttempts
-		options.MinInterval = time.Duration(float64(provider.Limits.MinRequestIntervalSeconds) * float64(time.Second))
-		options.Timeout = time.Duration(float64(provider.TimeoutSeconds) * float64(time.Second))
-		parameters, err := json.Marshal(provider.Parameters)
-		if err == nil {
-			err = json.Unmarshal(parameters, &options.Parameters)
+// leaseOptions changes no more of a request than the manifest asks for, so that a score is the one of plain Harbor.
+func leaseOptions(b manifest.Binding) (broker.Options, error) {
+	options := broker.Options{
+		Model: b.Model, ModelOnly: true, BillTo: b.BillTo, TTL: broker.MaxTTL, MaxResponseBytes: b.MaxResponseBytes,
+		MaxConcurrent: b.MaxConcurrent, MaxAttempts: b.MaxAttempts, MinInterval: b.MinInterval, Timeout: b.Timeout,
+		PlainHTTP: strings.HasPrefix(b.BaseURL, "http:"), // the manifest names both the address and the key
+	}
+	if b.Endpoint != nil { // it may scale to zero again while an image builds
+		options.WakeTime = maxStartup
+	}
+	if p := b.Prices; p != nil {
+		const million = 1_000_000
+		options.Prices = budget.Prices{
+			Input: p.Cost(million, 0, 0).InexactFloat64(), Cached: p.Cost(million, million, 0).InexactFloat64(), Output: p.Cost(0, 0, million).InexactFloat64(),
 		}
-		if err != nil {
-			return options, err
-		}
-		options.ReasoningEffort, _ = provider.Parameters["reasoning_effort"].(string)
+	}
+	parameters, err := json.Marshal(b.Parameters)
+	if err == nil {
+		err = json.Unmarshal(parameters, &options.Parameters)
+	}
+	if effort, ok := b.Parameters["reasoning_effort"].(string); ok { // each API spells it in its own way
+		options.ReasoningEffort, options.ModelOnly = effort, false
 		delete(options.Parameters, "reasoning_effort")
 	}
-	if options.ReasoningEffort == "" { // the broker removes what the agent sends, so pin what the agent was told to send
-		options.ReasoningEffort, _ = cell.Agent.Parameters["reasoning_effort"].(string)
+	return options, err
+}
+
+// Grant is [Upstreams.Open] for a cell of a deployment.
+func (u *Upstreams) Grant(ctx context.Context, cell manifest.Cell, environment string, trials int) (Access, error) {
+	b := bindingOf(cell)
+	b.Brokered = cell.Brokered(environment)
+	return u.Open(ctx, b, trials)
+}
+
+// Find is [Upstreams.Address] for a cell of a deployment.
+func (u *Upstreams) Find(ctx context.Context, cell manifest.Cell) (string, error) {
+	return u.Address(ctx, bindingOf(cell))
+}
+
+func bindingOf(cell manifest.Cell) manifest.Binding {
+	if !Asks(cell) {
+		return manifest.Binding{}
 	}
-	return options, nil
+	b := manifest.Binding{HarborModel: HarborModel(cell), Model: servedModel(cell), Secret: Secret(cell)}
+	if p := cell.Provider(); p != nil {
+		b.Router, b.Parameters, b.MaxConcurrent, b.MaxAttempts = true, p.Parameters, p.Limits.MaxConcurrentRequests, p.Limits.MaxAttempts
+	} else {
+		b.Endpoint = cell.Endpoint().Endpoint
+	}
+	return b
 }
