@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/text/unicode/norm"
 
+	"github.com/hfpipe/hfpipe/internal/text/nfc"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -46,8 +46,8 @@ func CheckLast(path string) *fault.Error {
 		f = fault.Reject(CodeLimit, "the path has %d bytes, over the limit of %d", len(path), MaxPathBytes)
 	case !utf8.ValidString(name):
 		f = fault.Reject("bad_name", "the name is not UTF-8")
-	case !norm.NFC.IsNormalString(name):
-		f = fault.Reject("bad_name", "the name %+q is not in Unicode NFC, which spells it %+q", name, norm.NFC.String(name))
+	case nfc.String(name) != name:
+		f = fault.Reject("bad_name", "the name %+q is not in Unicode NFC, which spells it %+q", name, nfc.String(name))
 	default:
 		return nil
 	}
