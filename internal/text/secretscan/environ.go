@@ -18,6 +18,11 @@ func CheckNames(names []string, getenv func(string) string) *fault.Error {
 		WithHint("pass the name of an exported variable, not its value")
 }
 
+// Without drops the secrets with those names, unless they are Git credentials.
+func Without(secrets []Secret, names []string) []Secret {
+	return slices.DeleteFunc(secrets, func(s Secret) bool { return slices.Contains(names, s.Name) && !IsGitCredential(s.Name) })
+}
+
 // FromEnviron returns those of the NAME=value pairs whose name passes [MayHoldSecret], or is among also.
 func FromEnviron(environ, also []string) (secrets []Secret) {
 	for _, pair := range environ {

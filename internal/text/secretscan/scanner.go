@@ -1,4 +1,4 @@
-// Package secretscan finds private keys and known secret values in one pass over some bytes.
+// Package secretscan finds private keys, tokens of Git hosts and known secret values in some bytes, and says which names mark a secret.
 //
 // A finding says which secret and where, never the value.
 package secretscan
@@ -25,7 +25,7 @@ type Secret struct{ Name, Value string }
 
 // Finding is the first occurrence of one secret.
 type Finding struct {
-	Name   string // of the known secret; empty for a private key
+	Name   string // of the known secret, or else [PrivateKey], [GitHubToken] or [GitLabToken]
 	Offset int64
 	Line   int // set by ScanReader only
 }
@@ -48,7 +48,7 @@ type candidate struct {
 	offset int
 }
 
-// New returns a scanner for private keys and for those known secrets that have [MinLength] characters.
+// New returns a scanner for private keys, Git tokens and those known secrets that have [MinLength] characters.
 func New(known []Secret) *Scanner {
 	needles := []Secret{{Value: keyLabelEnd}}
 	s := &Scanner{stride: len(keyLabelEnd) - gramSize + 1, reach: keyReach, grams: map[uint32][]candidate{}}
@@ -83,15 +83,15 @@ func (s *Scanner) Scan(data []byte) (found []Finding) {
 			if start < 0 || has(found, c.name) || !bytes.HasPrefix(data[start:], c.needle) {
 				continue
 			}
-			if c.name != "" || isPrivateKey(data, start) {
+			if c.name != PrivateKey || isPrivateKey(data, start) {
 				found = append(found, Finding{Name: c.name, Offset: int64(start)})
 			}
 		}
 	}
-	return found
+	return appendTokens(found, data)
 }
 
-// nextKnownGram is the hot loop, apart so that its few values stay in registers.
+// nextKnownGram is the hot loop, kept separate so that its few values stay in registers.
 func (s *Scanner) nextKnownGram(data []byte, at int) int {
 	filter, stride := &s.filter, s.stride
 	for last := len(data) - gramSize; at <= last; at += stride {

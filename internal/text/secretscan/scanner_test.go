@@ -2,8 +2,14 @@ package secretscan_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"math/big"
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -46,6 +52,92 @@ func TestPrivateKeys(t *testing.T) {
 	}
 }
 
+func TestDecoratedKeys(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{1})
+	line := func() string {
+		raw := make([]byte, 48)
+		_, _ = random.Read(raw)
+		return base64.StdEncoding.EncodeToString(raw)
+	}
+	label := "-----BEGIN " + "RSA PRIVATE KEY-----"
+	scanner := secretscan.New(nil)
+	for _, shape := range []string{
+		"# %s\n", "-%s\n", "+%s\n", "> %s\r\n", "    12\t%s\n", "12: %s\n", "// %s\n", " * %s\n", `echo "%s" >> /root/.ssh/id_rsa` + "\n",
+		"%s&#10;", "%s<br>", "<li>%s</li>\n", "%s%%0A", strings.Repeat("0a", 20) + " (A. Name 2024-01-01 12) %s\n",
+	} {
+		for range 20 {
+			for _, lines := range [][]string{
+				{label, line(), line(), line()},
+				{label, "Proc-Type: 4,ENCRYPTED", "DEK-Info: AES-128-CBC,0123ABCD0123ABCD0123ABCD0123ABCD", "", line(), line(), line()},
+			} {
+				var text string
+				for _, l := range lines {
+					text += fmt.Sprintf(shape, l)
+				}
+				if len(scanner.Scan([]byte(text))) != 1 {
+					t.Fatalf("missed %q", text)
+				}
+			}
+		}
+	}
+	for _, after := range []string{
+		"\n# /usr/local/lib/Python3/site/packages/some/module/keys", "\n# sha256 " + strings.Repeat("0A", 32), "\n# ...\n# -----END " + line(),
+		"\n# none\n-----BEGIN CERTIFICATE-----" + line(), "\none.\ntwo.\nssh-rsa " + line(), strings.Repeat(" word:", 40) + line(),
+	} {
+		if found := scanner.Scan([]byte(label + after)); len(found) > 0 {
+			t.Errorf("%q is no key", after)
+		}
+	}
+}
+
+// gitHubToken is made up, with a checksum that holds.
+func gitHubToken(prefix, body string) string {
+	sum := big.NewInt(int64(crc32.ChecksumIEEE([]byte(body)))).Text(62) // whose small letters come first
+	swapped := strings.Map(func(r rune) rune { return r ^ 0x20*min(1, r/'A') }, sum)
+	return fmt.Sprintf("%s_%s%06s", prefix, body, swapped)
+}
+
+func gitLabToken(start string) string {
+	return fmt.Sprintf("%s%07s", start, strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(start))), 36))
+}
+
+func TestGitTokens(t *testing.T) {
+	const body = "zQWBuTSOoRi4A9spHcVY5ncnsDkxkJ"
+	if got := gitHubToken("x", body); got != "x_"+body+"0mLq17" { // the example of base62-token.js
+		t.Fatal(got)
+	}
+	long := strings.Repeat(body, 3)
+	scanner := secretscan.New(nil)
+	for want, texts := range map[string][]string{
+		secretscan.GitHubToken: {
+			gitHubToken("ghp", body), gitHubToken("gho", body), gitHubToken("ghs", body), gitHubToken("ghu", body), gitHubToken("ghr", long[:70]),
+			"github_pat_" + long[:22] + "_" + long[:59],
+		},
+		secretscan.GitLabToken: {
+			"glpat-" + body[:20], "gldt-" + body[:18] + "-_", gitLabToken("glpat-" + body + ".0u"), gitLabToken("glrt-" + body + ".01.0u"),
+		},
+		"none": {
+			"ghp_" + body + "0mLq18", gitHubToken("ghx", body), gitHubToken("ghp", body[:29]), gitHubToken("ghp", body) + "0", "ghp_" + strings.Repeat("x", 36),
+			"github_pat_" + strings.Repeat("X", 22) + "_" + strings.Repeat("x", 59), "github_pat_" + long[:40],
+			"glpat-" + strings.Repeat("x", 20), "glpat-aBcDeFgHiJ0123456789", "glpat-your_token_goes_here", "glpat-" + body[:21], "glpat-" + body + ".01.0u0000000",
+		},
+	} {
+		for _, text := range texts {
+			for shift := range 30 {
+				for _, after := range []string{"", "@github.com\n"} {
+					got := "none"
+					if found := scanner.Scan([]byte(strings.Repeat(" ", shift) + text + after)); len(found) == 1 && found[0].Offset == int64(shift) {
+						got = found[0].Name
+					}
+					if got != want {
+						t.Fatalf("%q at %d: %s, want %s", text, shift, got, want)
+					}
+				}
+			}
+		}
+	}
+}
+
 func TestScanReaderFindsLinesAcrossItsWindows(t *testing.T) {
 	scanner := secretscan.New([]secretscan.Secret{{Name: "V", Value: "correct horse"}})
 	window := 2*scanner.Reach() + 64<<10
@@ -77,6 +169,7 @@ func FuzzScan(f *testing.F) {
 		f.Add([]byte(strings.Repeat("a", shift)+"aaaabaaaa-a-long-value"), "aaaabaaa", "a-long-value")
 	}
 	f.Add([]byte("7 chars and ééééééé"), "7 chars", "ééééééé")
+	f.Add([]byte("-----BEGIN "+"PRIVATE KEY-----\n# DEK-Info: glpat-0123456789gh_github_pat_"), "", "")
 	f.Fuzz(func(t *testing.T, data []byte, first, second string) {
 		secrets := []secretscan.Secret{{Name: "1", Value: first}, {Name: "2", Value: second}}
 		found := secretscan.New(secrets).Scan(data)
