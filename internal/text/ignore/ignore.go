@@ -9,7 +9,9 @@ package ignore
 
 import (
 	"strings"
+	"unicode/utf8"
 
+	"github.com/hfpipe/hfpipe/internal/text/nfc"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -24,6 +26,9 @@ func Parse(lines []string) (*Rules, error) {
 	rules := &Rules{}
 	var faults fault.List
 	for _, line := range lines {
+		if utf8.ValidString(line) { // as the names of a bundle are; macOS types and copies accents decomposed
+			line = nfc.String(line)
+		}
 		line = trimTrailingSpaces(strings.TrimRight(strings.TrimPrefix(line, "\ufeff"), "\r\n"))
 		if hasDotName(line) {
 			faults.Add(fault.Reject("bad_pattern", "pattern %q matches nothing, since no path of the tree has . or .. in it", line).
