@@ -1,21 +1,17 @@
 package bundle
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"io"
 	"io/fs"
-	"os"
+	"time"
 
-	"github.com/hfpipe/hfpipe/internal/payload/frames"
-	"github.com/hfpipe/hfpipe/internal/payload/pack"
+	"github.com/hfpipe/hfpipe/internal/payload/cache"
 	"github.com/hfpipe/hfpipe/internal/payload/rules"
 	"github.com/hfpipe/hfpipe/internal/payload/tree"
 	"github.com/hfpipe/hfpipe/internal/payload/ustar"
 	"github.com/hfpipe/hfpipe/internal/text/ignore"
-	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -25,11 +21,24 @@ type BuildOptions struct {
 	Exclude []string
 	// FollowLinks stores a copy of a symbolic link's target, which must lie inside the tree.
 	FollowLinks bool
-	// AllowKeys holds patterns of files that may contain a private key.
+	// AllowKeys holds patterns of files that may contain a private key, or something shaped like a token of a Git host.
 	AllowKeys []string
 	// SecretEnv names environment variables whose values must not occur in any file,
 	// beside those whose names mark them as secrets.
 	SecretEnv []string
+	// NotSecret names variables whose values are no secret, whatever their names say. A Git credential is one in any case.
+	NotSecret []string
+	// Gitignore leaves out what Git would, .git included. It runs git. It and the next three are for a directory, not a tar.
+	Gitignore bool
+	// Only, if not empty, names the children of the directory that are taken.
+	Only []string
+	// Under, if set, is the name of a folder in which the tree is put. Patterns do not see it.
+	Under string
+	// Cache, if set, is a directory in which a build leaves what spares the next one work. It never changes the bundle,
+	// and one that cannot be used only costs time.
+	Cache string
+	// Field, if set, is the field of a run manifest from which these options came. Hints then name its keys, not flags.
+	Field string
 	// Output is a file that the caller is writing. The build fails if it is part of the tree.
 	Output fs.FileInfo
 	// Warn, if set, is told of what is bundled but may be a mistake.
@@ -41,17 +50,21 @@ type BuildOptions struct {
 // Builder makes a bundle of one tree.
 //
 // It fails, with a [fault.List] of all it found, on links, special files, .git, names that are not in NFC, private keys,
-// the values of secret environment variables, and anything that changes while it reads.
+// tokens of Git hosts, the values of secret environment variables, and anything that changes while it reads.
 type Builder struct {
 	dir     string
 	tar     io.Reader
 	options BuildOptions
+	// settleTime is a field so that tests need not wait for it.
+	settleTime time.Duration
 }
 
 // FromDir returns a Builder of the files in dir.
-func FromDir(dir string, options BuildOptions) *Builder { return &Builder{dir: dir, options: options} }
+func FromDir(dir string, options BuildOptions) *Builder {
+	return &Builder{dir: dir, options: options, settleTime: cache.SettleTime}
+}
 
-// FromTar returns a Builder of the tree that an uncompressed tar would unpack to. It can be used once.
+// FromTar returns a Builder of the tree that a tar would unpack to, which may be in gzip, bzip2 or zstd. It can be used once.
 func FromTar(tar io.Reader, options BuildOptions) *Builder {
 	return &Builder{tar: tar, options: options}
 }
@@ -65,78 +78,20 @@ func Build(ctx context.Context, dir string, stream io.Writer, options BuildOptio
 }
 
 // Entries returns the entries that the bundle would have. It compresses nothing.
-func (b *Builder) Entries(ctx context.Context) (entries []Entry, _ error) {
-	if err := b.read(ctx, nil, func(hashed []Entry) error { entries = hashed; return nil }); err != nil {
+func (b *Builder) Entries(ctx context.Context) ([]Entry, error) {
+	run := b.begin()
+	defer run.close()
+	if err := run.build(ctx, nil); err != nil {
 		return nil, err
 	}
-	return entries, nil
+	return run.entries, nil
 }
 
-// Manifest returns the manifest that the bundle would have. It writes nothing.
+// Manifest returns the manifest that the bundle would have. It writes nothing but the cache.
 func (b *Builder) Manifest(ctx context.Context) (*Manifest, error) {
-	return b.writePayload(ctx, io.Discard)
-}
-
-func (b *Builder) writePayload(ctx context.Context, w io.Writer) (m *Manifest, _ error) {
-	hash := sha256.New()
-	var size byteCount
-	out := frames.NewWriter(io.MultiWriter(hash, &size, w))
-	err := b.read(ctx, out, func(entries []Entry) error {
-		if err := out.Close(); err != nil {
-			return err
-		}
-		m = newManifest(entries, int64(size), hex.EncodeToString(hash.Sum(nil)))
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return m, nil
-}
-
-type byteCount int64
-
-func (c *byteCount) Write(p []byte) (int, error) {
-	*c += byteCount(len(p))
-	return len(p), nil
-}
-
-// read checks and hashes the tree, and compresses it unless out is nil.
-// finish is one core's work, so it runs beside the second walk, which may still fail the build.
-func (b *Builder) read(ctx context.Context, out *frames.Writer, finish func([]Entry) error) error {
-	allowKeys, err := ignore.Parse(b.options.AllowKeys)
-	if err != nil {
-		return err
-	}
-	t, err := b.walk(ctx, false)
-	if err != nil {
-		return err
-	}
-	defer t.Close()
-	if t.OverLimit {
-		return t.Err()
-	}
-	if len(t.Entries) == 0 && t.Err() == nil {
-		return fault.Reject("empty_tree", "there is nothing to bundle").At(b.dir).
-			WithHint("a bundle needs at least one file or directory; check the path and the excludes")
-	}
-	entries, hashed := entriesOf(t)
-	plan := pack.Cut(t)
-	if refuseLongPaths(t, entries, plan.TarSize); t.OverLimit {
-		return t.Err()
-	}
-	inspector := pack.NewInspector(t, secretscan.New(secretscan.FromEnviron(os.Environ(), b.options.SecretEnv)), allowKeys)
-	if err := plan.Run(ctx, pack.Options{Hashed: hashed, Out: out, Inspector: inspector, Progress: b.options.Progress}); err != nil {
-		return err
-	}
-	finished := make(chan error, 1)
-	go func() { finished <- finish(entries) }()
-	if t.Err() == nil { // after a refusal, what was refused would count as new
-		err = t.Recheck(ctx)
-	}
-	inspector.RefuseSecrets(ctx)
-	b.warn(t)
-	return cmp.Or(err, t.Err(), <-finished)
+	run := b.begin()
+	defer run.close()
+	return run.writePayload(ctx, &payloadWriter{rest: io.Discard})
 }
 
 // entriesOf returns the entries of a tree, and the function that fills in their hashes.
@@ -148,16 +103,22 @@ func entriesOf(t *tree.Tree) (_ []Entry, hashed func(int, [sha256.Size]byte)) {
 	return entries, func(index int, sum [sha256.Size]byte) { entries[index].SHA256 = sum }
 }
 
-func (b *Builder) walk(ctx context.Context, keepRefused bool) (*tree.Tree, error) {
-	exclude, err := ignore.Parse(b.options.Exclude)
-	if err != nil {
+// walk lists the tree, with the options that the builder does not decide taken from options.
+func (b *Builder) walk(ctx context.Context, options tree.Options) (_ *tree.Tree, err error) {
+	o := b.options
+	if options.Exclude, err = ignore.Parse(o.Exclude); err != nil {
 		return nil, err
 	}
-	options := tree.Options{Exclude: exclude, FollowLinks: b.options.FollowLinks, Output: b.options.Output, KeepRefused: keepRefused}
-	if b.tar != nil {
-		return tree.WalkTar(ctx, b.tar, options)
+	options.FollowLinks, options.Output, options.Field = o.FollowLinks, o.Output, o.Field
+	options.Only, options.Under = o.Only, o.Under
+	switch {
+	case b.tar == nil:
+		return tree.Walk(ctx, b.dir, options)
+	case o.Gitignore || len(o.Only) > 0 || o.Under != "":
+		return nil, fault.Usage("a tar is bundled whole: Git's ignore rules and a selection of tasks need a directory").
+			WithHint("unpack it first; git archive has left out the ignored files already")
 	}
-	return tree.Walk(ctx, b.dir, options)
+	return tree.WalkTar(ctx, b.tar, options)
 }
 
 func (b *Builder) warn(t *tree.Tree) {

@@ -13,18 +13,27 @@ import (
 )
 
 // Stream writes the bundle stream to w, which gets no byte before every check has held.
-// The manifest must come first, so the payload waits in an unlinked file in TMPDIR.
+// The manifest must come first, so the payload waits in the cache, or else in an unlinked file in TMPDIR.
 func (b *Builder) Stream(ctx context.Context, w io.Writer) (*Manifest, error) {
 	spool, err := fsys.NewSpool()
 	if err != nil {
 		return nil, err
 	}
 	defer spool.Close()
-	m, err := b.writePayload(ctx, spool)
+	run := b.begin()
+	defer run.close()
+	payload := &payloadWriter{rest: spool}
+	m, err := run.writePayload(ctx, payload)
 	if err != nil {
 		return nil, err
 	}
-	if err := writeStream(w, m, func() error { return spool.Drain(ctx, w) }); err != nil {
+	err = writeStream(w, m, func() error {
+		if err := payload.copyCached(ctx, w); err != nil {
+			return err
+		}
+		return spool.Drain(ctx, w)
+	})
+	if err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -41,8 +50,10 @@ func (b *Builder) Save(ctx context.Context, dest string) (m *Manifest, err error
 		return nil, err
 	}
 	defer staged.Abort()
+	run := b.begin()
+	defer run.close()
 	err = writeDurably(staged.Path(), PayloadName, dest, func(w io.Writer) error {
-		m, err = b.writePayload(ctx, w)
+		m, err = run.writePayload(ctx, &payloadWriter{rest: w, wantsAll: true})
 		return err
 	})
 	if err == nil {

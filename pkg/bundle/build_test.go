@@ -176,7 +176,7 @@ func TestWarnings(t *testing.T) {
 	}
 	var got []string
 	build(t, dir, bundle.BuildOptions{Warn: func(f *fault.Error) { got = append(got, f.Error()) }})
-	want := []string{"A.txt: differs only by case from a.txt", "d/Éb: differs only by case from d/ÉB", "model: is a Git LFS pointer, not the file that it stands for"}
+	want := []string{"A.txt: differs only by case from a.txt (and 1 more like it)", "model: is a Git LFS pointer, not the file that it stands for"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

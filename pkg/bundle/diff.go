@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/payload/pack"
+	"github.com/hfpipe/hfpipe/internal/payload/tree"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 // Change is one path at which another tree differs from a bundle's.
@@ -34,8 +36,12 @@ func (m *Manifest) Diff(other []Entry) (changes []Change) {
 
 // Diff returns how the builder's tree differs from the manifest's.
 // It looks for no secrets, and what a bundle cannot hold, such as a link or .git, is a difference like any other.
+// It does not take [BuildOptions.Gitignore].
 func (b *Builder) Diff(ctx context.Context, m *Manifest) ([]Change, error) {
-	t, err := b.walk(ctx, true)
+	if b.options.Gitignore {
+		return nil, fault.Usage("a comparison does not run git").WithHint("pass the builder's Entries to Manifest.Diff")
+	}
+	t, err := b.walk(ctx, tree.Options{KeepRefused: true})
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/payload/unpack"
 	"github.com/hfpipe/hfpipe/internal/payload/ustar"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/meter"
 	"github.com/hfpipe/hfpipe/internal/sys/parallel"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -192,7 +193,7 @@ func (p *part) encode(ctx context.Context, w io.Writer) (*Manifest, error) {
 		entries[i], members[i] = p.all[index], p.all[index].header()
 	}
 	hash := sha256.New()
-	var size byteCount
+	var size meter.Count
 	out := frames.NewWriter(io.MultiWriter(hash, &size, w))
 	if err := pack.Cut(tree.Spooled(p.spool, members)).Run(ctx, pack.Options{Hashed: func(int, [sha256.Size]byte) {}, Out: out}); err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ const (
 )
 
 // Writer puts frames in order as they are finished, and ends them with a seek table.
+// Each frame, and the table, is one call of Write.
 type Writer struct {
 	w io.Writer
 
@@ -84,6 +85,23 @@ func (e *Encoder) Encode(ctx context.Context, index int, plain []byte, bulk bool
 		return err
 	}
 	return e.w.put(index, frame{e.levels[level].EncodeAll(plain, Reserve(buffer, len(plain))), len(plain)})
+}
+
+// Copy takes a frame that an Encoder made earlier, in place of [Encoder.Encode].
+func (e *Encoder) Copy(ctx context.Context, index int, encoded *io.SectionReader) error {
+	buffer, err := e.w.bufferFor(ctx, index)
+	if err != nil {
+		return err
+	}
+	buffer = Reserve(buffer, int(encoded.Size()))[:encoded.Size()]
+	if _, err := io.ReadFull(encoded, buffer); err != nil {
+		return err
+	}
+	var header zstd.Header
+	if err := header.Decode(buffer); err != nil {
+		return err
+	}
+	return e.w.put(index, frame{buffer, int(header.FrameContentSize)})
 }
 
 // bufferFor waits until the frame is near enough to its turn, which bounds the frames in memory.

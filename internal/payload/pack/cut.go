@@ -23,6 +23,7 @@ type piece struct {
 	bulk       bool
 	offset     int64 // of a bulk piece in its file
 	size       int   // in the tar, or a little more
+	dataSize   int64 // of its files
 }
 
 func headerOf(e *tree.Entry) ustar.Header {
@@ -56,7 +57,8 @@ func Cut(t *tree.Tree) *Plan {
 		if e.Size() > bulkSize {
 			closeAt(i)
 			for offset := int64(0); offset < e.Size(); offset += bulkSize {
-				plan.pieces = append(plan.pieces, piece{first: i, end: i + 1, bulk: true, offset: offset, size: wrapping + bulkSize})
+				plan.pieces = append(plan.pieces, piece{first: i, end: i + 1, bulk: true, offset: offset, size: wrapping + bulkSize,
+					dataSize: min(bulkSize, e.Size()-offset)})
 			}
 			open.first = i + 1
 			continue
@@ -65,6 +67,7 @@ func Cut(t *tree.Tree) *Plan {
 		if open.size+size > frames.MaxSize-ustar.EndSize {
 			closeAt(i)
 		}
+		open.dataSize += e.Size()
 		if open.size += size; open.size >= minFrameSize && crc64.Checksum([]byte(e.Path), pathHashTable)%minFrameSize < uint64(size) {
 			closeAt(i + 1)
 		}

@@ -1,7 +1,7 @@
 // Package pack turns a walked tree into a payload, on all cores.
 //
 // Each file is read once, straight into the frame that will hold it, and is hashed, inspected and compressed there.
-// The payload depends on the tree alone. The tests are those of package bundle, which holds it against GNU tar and zstd.
+// The payload depends on the tree alone, whatever the cache spares. The tests are those of package bundle, which holds it against GNU tar and zstd.
 package pack
 
 import (
@@ -23,6 +23,7 @@ type Options struct {
 	// The rest may be nil. Without Out, nothing is compressed.
 	Out       *frames.Writer
 	Inspector *Inspector
+	Reuse     *Reuse
 	Progress  func(done, total int64)
 }
 
@@ -71,14 +72,22 @@ func (p *packer) newWorker() func(context.Context, int) error {
 	}
 	return func(ctx context.Context, index int) (err error) {
 		piece := p.pieces[index]
-		frame = frames.Reserve(frame, piece.size+ustar.EndSize)
-		if piece.bulk {
-			frame, err = p.appendPart(ctx, frame, piece, p.parts[index])
-		} else {
-			frame, err = p.appendEntries(frame, piece)
+		switch {
+		case p.Reuse.spares(index):
+			p.advance(piece.dataSize)
+		case piece.bulk:
+			frame, err = p.appendPart(ctx, frames.Reserve(frame, piece.size+ustar.EndSize), index)
+		default:
+			frame, err = p.appendEntries(frames.Reserve(frame, piece.size+ustar.EndSize), piece)
+			if err == nil && encoder != nil && p.Reuse != nil {
+				p.Reuse.load(index) // a file that was only touched leaves its frame as it was
+			}
 		}
 		if err != nil || encoder == nil {
 			return err
+		}
+		if p.Reuse.holds(index) {
+			return encoder.Copy(ctx, index, p.Reuse.session.Read(index))
 		}
 		if index == len(p.pieces)-1 {
 			frame = append(frame, make([]byte, ustar.EndSize)...)
@@ -101,7 +110,6 @@ func (p *packer) appendData(frame []byte, e *tree.Entry, offset, size int64) (_,
 }
 
 func (p *packer) appendEntries(frame []byte, piece piece) (_ []byte, err error) {
-	var done int64
 	for i := piece.first; i < piece.end; i++ {
 		e := p.tree.Entries[i]
 		if p.Out == nil {
@@ -116,21 +124,21 @@ func (p *packer) appendEntries(frame []byte, piece piece) (_ []byte, err error) 
 		if frame, data, err = p.appendData(frame, e, 0, e.Size()); err != nil {
 			return nil, err
 		}
-		p.Hashed(i, sha256.Sum256(data))
+		p.hashed(i, sha256.Sum256(data))
 		p.Inspector.inspect(i, data, true)
 		frame = append(frame, make([]byte, ustar.Padding(e.Size()))...)
-		done += e.Size()
 	}
-	p.advance(done)
+	p.advance(piece.dataSize)
 	return frame, nil
 }
 
-func (p *packer) appendPart(ctx context.Context, frame []byte, piece piece, part part) ([]byte, error) {
+func (p *packer) appendPart(ctx context.Context, frame []byte, index int) ([]byte, error) {
+	piece, part := p.pieces[index], p.parts[index]
 	e := p.tree.Entries[piece.first]
 	if piece.offset == 0 {
 		frame = headerOf(e).Append(frame)
 	}
-	size := min(bulkSize, e.Size()-piece.offset)
+	size := piece.dataSize
 	frame, data, err := p.appendData(frame, e, piece.offset, size)
 	if err != nil {
 		return nil, err
@@ -138,8 +146,11 @@ func (p *packer) appendPart(ctx context.Context, frame []byte, piece piece, part
 	isLast := piece.offset+size == e.Size()
 	err = part.turn.Take(ctx, func() error {
 		part.file.tail = p.Inspector.inspectSeam(piece.first, part.file.tail, data)
+		if p.Reuse.holds(index) { // it is read only to be scanned
+			return nil
+		}
 		if part.file.hash.Write(data); isLast {
-			p.Hashed(piece.first, [sha256.Size]byte(part.file.hash.Sum(nil)))
+			p.hashed(piece.first, [sha256.Size]byte(part.file.hash.Sum(nil)))
 			part.file.tail = nil
 		}
 		return nil
@@ -150,6 +161,11 @@ func (p *packer) appendPart(ctx context.Context, frame []byte, piece piece, part
 	}
 	p.advance(size)
 	return frame, err
+}
+
+func (p *packer) hashed(index int, sum [sha256.Size]byte) {
+	p.Hashed(index, sum)
+	p.Reuse.hashed(index, sum)
 }
 
 func (p *packer) advance(bytes int64) {

@@ -32,24 +32,28 @@ type archive struct {
 	targets  map[string]string // of symbolic links
 }
 
-// WalkTar reads a tar to its end and lists the tree that it would unpack to. The caller closes the tree.
+// WalkTar reads a tar, which may be compressed, to its end and lists the tree that it would unpack to. The caller closes the tree.
 func WalkTar(ctx context.Context, r io.Reader, options Options) (*Tree, error) {
 	spool, err := fsys.NewSpool()
 	if err != nil {
 		return nil, err
 	}
-	root := stamp{mode: unix.S_IFDIR}
+	root := stamp{Mode: unix.S_IFDIR}
 	a := &archive{spool: spool, stamps: map[string]stamp{"": root}, children: map[string][]string{}, targets: map[string]string{}}
-	if err := a.load(ctx, ustar.NewInput(ctx, bufio.NewReaderSize(r, 256<<10)), options); err != nil {
+	plain, err := decompress(bufio.NewReaderSize(ustar.NewInput(ctx, r), 256<<10))
+	if err == nil {
+		err = a.load(ctx, ustar.NewInput(ctx, plain), options)
+	}
+	if err != nil {
 		a.Close()
 		if _, classified := errors.AsType[*fault.Error](err); !classified {
-			err = fault.Reject("tar_invalid", "the input is not a whole, uncompressed tar: %w", err).
-				WithHint("decompress it first, or look at the messages of the command that wrote it")
+			err = fault.Reject("tar_invalid", "the input is not a whole tar, plain or in gzip, bzip2 or zstd: %w", err).
+				WithHint("unpack any other archive first, or look at the messages of the command that wrote it")
 		}
 		return nil, err
 	}
 	options.Output = nil
-	return walk(ctx, a, root, options)
+	return newTree(a, root, options).walk(ctx)
 }
 
 func (a *archive) load(ctx context.Context, in *ustar.Input, options Options) error {
@@ -80,12 +84,12 @@ func (a *archive) load(ctx context.Context, in *ustar.Input, options Options) er
 		}
 		data := io.Discard
 		if s.IsFile() && h.Typeflag != tar.TypeLink {
-			if f := a.checkRoom(name, s.size); f != nil && !options.Exclude.MatchFile(name) {
+			if f := a.checkRoom(name, s.Bytes, &options); f != nil && !options.Exclude.MatchFile(name) {
 				return f
 			} else if f == nil {
-				data, a.spooled = out, a.spooled+s.size
+				data, a.spooled = out, a.spooled+s.Bytes
 			} else {
-				s.inode = notSpooled
+				s.Inode = notSpooled
 			}
 		}
 		if _, err := io.Copy(data, members); err != nil {
@@ -121,9 +125,9 @@ func (w *endWatcher) Read(p []byte) (int, error) {
 // notSpooled marks an excluded file that was too large to keep for the links that might lead to it.
 const notSpooled = 1<<64 - 1
 
-func (a *archive) checkRoom(name string, size int64) *fault.Error {
+func (a *archive) checkRoom(name string, size int64, options *Options) *fault.Error {
 	if f := rules.CheckFileSize(name, size); f != nil {
-		return orExclude(f, "split it")
+		return options.OrExclude(f, "split it")
 	}
 	return rules.CheckTotals(0, a.spooled+size)
 }
@@ -156,12 +160,13 @@ func (a *archive) describe(h *tar.Header) (string, stamp, error) {
 	if kind == unix.S_IFLNK {
 		a.targets[name] = h.Linkname
 	}
-	return name, stamp{inode: uint64(a.spooled), size: h.Size, mode: kind | uint32(h.Mode)&0o777}, nil
+	return name, stamp{Inode: uint64(a.spooled), Bytes: h.Size, Mode: kind | uint32(h.Mode)&0o777}, nil
 }
 
 // memberPath drops "./" and doubled slashes, as unpacking would.
 func memberPath(name string) (string, error) {
-	if path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") {
+	isRoot := strings.Trim(name, "/") == "" // as Python names it for arcname=""
+	if path.IsAbs(name) && !isRoot || slices.Contains(strings.Split(name, "/"), "..") {
 		return "", fault.Reject("bad_name", "the tar member lies outside the tree").At(name).
 			WithHint("make the tar from inside the directory: tar -C DIR -c .")
 	}
@@ -185,9 +190,9 @@ func (a *archive) add(name string, s stamp) error {
 	if f := rules.CheckTotals(len(a.stamps)-1, 0); f != nil {
 		return f
 	}
-	parent := name[:max(0, strings.LastIndexByte(name, '/'))]
+	parent := parentOf(name)
 	a.children[parent] = append(a.children[parent], name)
-	return a.add(parent, stamp{mode: unix.S_IFDIR})
+	return a.add(parent, stamp{Mode: unix.S_IFDIR})
 }
 
 func (a *archive) list(dir string, _ []byte) ([]Entry, error) {
@@ -223,10 +228,10 @@ func (a *archive) resolve(link string) (Entry, error) {
 }
 
 func (a *archive) read(e *Entry, p []byte, offset int64) error {
-	if e.inode == notSpooled {
+	if e.Inode == notSpooled {
 		return errors.New("it is a link to an excluded file that was too large to keep")
 	}
-	_, err := a.spool.File.ReadAt(p, int64(e.inode)+offset)
+	_, err := a.spool.File.ReadAt(p, int64(e.Inode)+offset)
 	return err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hfpipe/hfpipe/internal/payload/cache"
 	"github.com/hfpipe/hfpipe/internal/payload/rules"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -24,12 +25,11 @@ const clockTick = 12 * time.Millisecond
 type disk struct {
 	fd   int
 	path string // absolute, without links
-	// settled is the latest ctime that no change after the start of the walk can repeat.
-	settled int64
 }
 
 // Walk lists the directory dir. The caller closes the tree.
 func Walk(ctx context.Context, dir string, options Options) (*Tree, error) {
+	started := time.Now()
 	d, root, err := openDisk(dir)
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
@@ -39,18 +39,57 @@ func Walk(ctx context.Context, dir string, options Options) (*Tree, error) {
 	} else if err != nil {
 		return nil, fault.Env("io", "cannot open the directory: %w", err).At(dir)
 	}
-	t, err := walk(ctx, d, root, options)
-	if err == nil {
-		t.letClockTick()
+	t := newTree(d, root, options)
+	t.started, t.keepsChangeTimes = started, keepsChangeTimes(d.fd)
+	if err := t.prepare(ctx, d); err != nil {
+		d.Close()
+		return nil, err
 	}
-	return t, err
+	if _, err = t.walk(ctx); err != nil {
+		return nil, err
+	}
+	t.letClockTick()
+	return t, nil
+}
+
+// prepare applies the options that only a directory has.
+func (t *Tree) prepare(ctx context.Context, d *disk) (err error) {
+	if under := t.Options.Under; under != "" {
+		if f := rules.CheckLast(under); f != nil || baseName(under) != under {
+			return cmp.Or(f, fault.Reject("bad_name", "is not one name").At(under)).WithHint("rename the directory")
+		}
+	}
+	if len(t.Options.Only) > 0 {
+		t.only = map[string]bool{}
+	}
+	for _, name := range t.Options.Only {
+		if _, err := lstat(d.fd, name); errors.Is(err, fs.ErrNotExist) || baseName(name) != name {
+			t.Refuse(fault.Reject("not_found", "is selected, but is no child of the directory").At(name))
+		}
+		t.only[name] = true
+	}
+	var listing cache.Key
+	if t.Options.Git != nil {
+		if t.git, err = t.Options.Git(ctx, d.path); err != nil {
+			return err
+		}
+		listing = t.git.sum
+	}
+	if session := t.Options.Cache; session != nil {
+		t.root.previous = session.Root()
+		// The target of a link can change while the directory of the link does not.
+		if t.sameListing = session.SameListing(listing); t.sameListing && !t.Options.FollowLinks {
+			t.relisting = d
+		}
+	}
+	return nil
 }
 
 func openDisk(dir string) (d *disk, root stamp, err error) {
 	if _, err := os.Stat(dir); err != nil { // which also refuses ""
 		return nil, root, err
 	}
-	d = &disk{settled: time.Now().Add(-clockTick).UnixNano()}
+	d = new(disk)
 	if d.path, err = fsys.Resolve(dir); err != nil {
 		return nil, root, err
 	}
@@ -65,9 +104,9 @@ func openDisk(dir string) (d *disk, root stamp, err error) {
 
 // letClockTick waits, if a file is brand new, until another write to it would get another time.
 func (t *Tree) letClockTick() {
-	newest := t.root.ctime
+	newest := t.root.Ctime
 	for _, e := range t.Entries {
-		newest = max(newest, e.ctime)
+		newest = max(newest, e.Ctime)
 	}
 	time.Sleep(min(clockTick, clockTick-time.Since(time.Unix(0, newest))))
 }
@@ -76,7 +115,7 @@ func (d *disk) Close() error { return unix.Close(d.fd) }
 
 //nolint:unconvert // the widths differ between systems
 func stampOf(st *unix.Stat_t) stamp {
-	return stamp{uint64(st.Dev), st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano(), uint32(st.Mode)}
+	return stamp{Device: uint64(st.Dev), Inode: st.Ino, Bytes: st.Size, Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano(), Mode: uint32(st.Mode)}
 }
 
 func lstat(dir int, path string) (stamp, error) {
@@ -130,17 +169,15 @@ func (d *disk) resolve(link string) (target Entry, err error) {
 }
 
 func (d *disk) read(e *Entry, p []byte, offset int64) error {
-	// O_NONBLOCK, in case a FIFO has taken the file's place.
-	fd, err := fsys.Open(d.fd, e.source, unix.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
+	var st unix.Stat_t
+	fd, err := fsys.OpenRegularAt(d.fd, e.source, &st)
+	if errors.Is(err, fsys.ErrNotRegular) {
+		return errChanged
+	} else if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
 	// This proves that no parent was swapped for a link, and that these bytes are the walked file's.
-	var st unix.Stat_t
-	if err := fsys.Retry(func() error { return unix.Fstat(fd, &st) }); err != nil {
-		return err
-	}
 	if stampOf(&st) != e.stamp {
 		return errChanged
 	}

@@ -16,12 +16,11 @@ const recheckBatch = 256
 
 // recheck is the second walk. It needs no recursion: a new directory is a fault by itself.
 func (d *disk) recheck(ctx context.Context, t *Tree) error {
-	all := append([]*Entry{&t.root}, t.Entries...)
+	all := t.toRecheck()
 	for i := range t.links {
 		all = append(all, &t.links[i])
 	}
 	batches := slices.Collect(slices.Chunk(all, recheckBatch))
-	stampsDirs := stampsDirectories(d.fd)
 	return parallel.Each(ctx, len(batches), func() func(context.Context, int) error {
 		scratch := make([]byte, scratchSize)
 		return func(_ context.Context, i int) error {
@@ -29,8 +28,8 @@ func (d *disk) recheck(ctx context.Context, t *Tree) error {
 				now, err := lstat(d.fd, cmp.Or(e.source, "."))
 				switch {
 				case err != nil:
-				case now == e.stamp && (!e.IsDir() || stampsDirs && e.device == t.root.device && e.ctime < d.settled):
-				case e.IsDir() && now.IsDir() && now.inode == e.inode:
+				case now == e.stamp && (!e.IsDir() || t.trustsStamp(e, clockTick)):
+				case e.IsDir() && now.IsDir() && now.Inode == e.Inode:
 					// Its times also move for an excluded file, so only its names can tell.
 					err = t.findAppeared(e, scratch)
 				default:
@@ -45,13 +44,31 @@ func (d *disk) recheck(ctx context.Context, t *Tree) error {
 	})
 }
 
+// toRecheck leaves out the entries that the cache vouched for, if nothing in the tree is younger than the walk.
+// Each of those then stood still from before the walk until it was seen, so the bundle is the tree of one moment.
+func (t *Tree) toRecheck() []*Entry {
+	all := append([]*Entry{&t.root}, t.Entries...)
+	if t.root.previous == nil || slices.ContainsFunc(all, func(e *Entry) bool { return !t.trustsStamp(e, clockTick) }) {
+		return all
+	}
+	// The parents of what was read are looked at too: renaming a directory does not stamp what lies in it.
+	var some []*Entry
+	parents := map[string]bool{}
+	for _, e := range slices.Backward(all) {
+		if e.Known() == nil || e.IsDir() && parents[e.Path] {
+			some, parents[parentOf(e.Path)] = append(some, e), true
+		}
+	}
+	return some
+}
+
 func (t *Tree) findAppeared(dir *Entry, scratch []byte) error {
 	children, err := t.listFolder(dir, scratch)
 	for _, e := range children {
 		_, known := slices.BinarySearchFunc(t.Entries, e.Path, func(e *Entry, path string) int { return strings.Compare(e.Path, path) })
-		excludedAsDir := e.kind() == unix.S_IFLNK && t.options.FollowLinks && t.options.Exclude.Match(e.Path, true)
+		excludedAsDir := e.kind() == unix.S_IFLNK && t.Options.FollowLinks && t.excludes(e.Path, true)
 		if !known && !excludedAsDir {
-			t.refuseOnce(changed(e.Path, "appeared"))
+			t.refuseOnce(t.changed(e.Path, "appeared"))
 		}
 	}
 	return err

@@ -10,13 +10,13 @@ import (
 // Spooled returns the tree of members that are sorted and valid already, and whose content lies in spool without gaps.
 // The caller closes the spool, and not the tree.
 func Spooled(spool *fsys.Spool, members []ustar.Header) *Tree {
-	t := &Tree{volume: &archive{spool: spool}, reported: map[string]bool{}}
+	t := newTree(&archive{spool: spool}, stamp{}, Options{})
 	for _, h := range members {
 		kind := uint32(unix.S_IFREG)
 		if h.Dir {
 			kind = unix.S_IFDIR
 		}
-		t.Entries = append(t.Entries, &Entry{Path: h.Path, stamp: stamp{inode: uint64(t.TotalBytes), size: h.Size, mode: kind | uint32(h.Mode)}})
+		t.Entries = append(t.Entries, &Entry{Path: h.Path, stamp: stamp{Inode: uint64(t.TotalBytes), Bytes: h.Size, Mode: kind | uint32(h.Mode)}})
 		t.TotalBytes += h.Size
 	}
 	return t

@@ -39,18 +39,21 @@ type walker struct {
 	stopped bool
 }
 
-// walk owns v, and closes it if it fails.
-func walk(ctx context.Context, v volume, root stamp, options Options) (*Tree, error) {
-	t := &Tree{volume: v, options: options, root: Entry{stamp: root}, reported: map[string]bool{}}
+// walk fills t, and closes it if it fails.
+func (t *Tree) walk(ctx context.Context) (*Tree, error) {
 	top := &folder{Entry: &t.root}
 	w := &walker{Tree: t, pile: []*folder{top}}
 	w.wake.L = &w.pileMu
 	if err := parallel.Run(ctx, parallel.Workers(), w.work); err != nil {
-		v.Close()
+		t.Close()
 		return nil, err
 	}
-	t.Entries = top.flatten(make([]*Entry, 0, w.entries))
-	if f := rules.CheckTotals(w.entries, t.TotalBytes); f != nil {
+	t.Entries = make([]*Entry, 0, w.entries+1)
+	if t.Options.Under != "" {
+		t.Entries = append(t.Entries, &t.root)
+	}
+	t.Entries = top.flatten(t.Entries)
+	if f := rules.CheckTotals(max(w.entries, len(t.Entries)), t.TotalBytes); f != nil {
 		t.RefuseSize(f)
 	}
 	return t, nil
@@ -59,7 +62,7 @@ func walk(ctx context.Context, v volume, root stamp, options Options) (*Tree, er
 // RefuseSize refuses the whole tree for a limit that it breaks.
 func (t *Tree) RefuseSize(f *fault.Error) {
 	t.OverLimit = true
-	t.Refuse(f.WithHint("leave some out with --exclude, or split the tree into several bundles"))
+	t.Refuse(f.WithHint("leave some out with %s, or split the tree into several bundles", t.Options.Excluding("PATTERN")))
 }
 
 func (w *walker) work(ctx context.Context) (err error) {
@@ -94,9 +97,14 @@ func (w *walker) work(ctx context.Context) (err error) {
 }
 
 func (w *walker) visit(f *folder, scratch []byte) error {
-	listed, err := w.listFolder(f.Entry, scratch)
-	if err != nil {
-		return err
+	listed, relisted := w.relist(f.Entry)
+	if !relisted {
+		var err error
+		if listed, err = w.listFolder(f.Entry, scratch); err != nil {
+			return err
+		}
+		slices.SortFunc(listed, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+		w.linkPrevious(f.previous, listed)
 	}
 	f.children = listed[:0]
 	for i := range listed {
@@ -104,7 +112,6 @@ func (w *walker) visit(f *folder, scratch []byte) error {
 			f.children = append(f.children, listed[i])
 		}
 	}
-	slices.SortFunc(f.children, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 	for i := range f.children {
 		if e := &f.children[i]; e.IsDir() && baseName(e.Path) != ".git" {
 			f.folders = append(f.folders, &folder{Entry: e, parent: f})
@@ -126,42 +133,49 @@ func (t *Tree) listFolder(dir *Entry, scratch []byte) ([]Entry, error) {
 			e.Path = join(dir.Path, baseName(e.source))
 		}
 	}
-	return slices.DeleteFunc(children, func(e Entry) bool { return t.options.Exclude.Match(e.Path, e.IsDir()) }), nil
+	return slices.DeleteFunc(children, func(e Entry) bool {
+		unselected := dir == &t.root && t.only != nil && !t.only[e.source]
+		return unselected || !t.git.keeps(e.source) || t.excludes(e.Path, e.IsDir())
+	}), nil
+}
+
+func (t *Tree) excludes(path string, isDir bool) bool {
+	return t.Options.Exclude.Match(t.Options.Local(path), isDir)
 }
 
 // admit reports whether e stays in the tree. One with a bad name does, so that secrets in or below it are found too.
 func (w *walker) admit(parent *folder, e *Entry) bool {
-	if w.options.KeepRefused {
-		return len(e.Path) <= rules.MaxPathBytes && (e.kind() != unix.S_IFLNK || !w.options.FollowLinks || w.follow(parent, e))
+	if w.Options.KeepRefused {
+		return len(e.Path) <= rules.MaxPathBytes && (e.kind() != unix.S_IFLNK || !w.Options.FollowLinks || w.follow(parent, e))
 	}
 	if f := rules.CheckLast(e.Path); f != nil {
-		w.Refuse(adviseOnName(f))
+		w.Refuse(w.adviseOnName(f))
 		if f.Code != "bad_name" {
 			return false
 		}
 	}
-	if e.kind() == unix.S_IFLNK && w.options.FollowLinks && !w.follow(parent, e) {
+	if e.kind() == unix.S_IFLNK && w.Options.FollowLinks && !w.follow(parent, e) {
 		return false
 	}
 	if !e.IsDir() && !e.IsFile() {
-		w.Refuse(refuseKind(e))
+		w.Refuse(w.refuseKind(e))
 		return false
 	}
 	if f := rules.CheckFileSize(e.Path, e.Size()); f != nil {
-		w.Refuse(orExclude(f, "split it"))
+		w.Refuse(w.Options.OrExclude(f, "split it"))
 	}
 	if w.isOutput(e) {
-		w.Refuse(orExclude(fault.Reject("output_inside", "is the output of this command").At(e.Path), "write it outside the tree"))
+		w.Refuse(w.Options.OrExclude(fault.Reject("output_inside", "is the output of this command").At(e.Path), "write it outside the tree"))
 	}
 	return true
 }
 
 func (w *walker) isOutput(e *Entry) bool {
-	if w.options.Output == nil {
+	if w.Options.Output == nil {
 		return false
 	}
-	st, ok := w.options.Output.Sys().(*syscall.Stat_t)
-	return ok && st.Ino == e.inode && uint64(st.Dev) == e.device //nolint:unconvert // Dev is narrower on macOS
+	st, ok := w.Options.Output.Sys().(*syscall.Stat_t)
+	return ok && st.Ino == e.Inode && uint64(st.Dev) == e.Device //nolint:unconvert // Dev is narrower on macOS
 }
 
 // follow puts the target of the link e in its place, and reports whether e stays in the tree.
@@ -174,19 +188,19 @@ func (w *walker) follow(parent *folder, e *Entry) bool {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR):
-		w.Refuse(refuseLink(e.Path, "leads to nothing"))
+		w.Refuse(w.refuseLink(e.Path, "leads to nothing"))
 	case errors.Is(err, errLoop), errors.Is(err, errEscapes):
-		w.Refuse(refuseLink(e.Path, err.Error()))
+		w.Refuse(w.refuseLink(e.Path, err.Error()))
 	case err != nil:
-		w.Refuse(refuseLink(e.Path, "cannot be followed: "+err.Error()))
+		w.Refuse(w.refuseLink(e.Path, "cannot be followed: "+err.Error()))
 	case slices.Contains(strings.Split(target.source, "/"), ".git"):
-		w.Refuse(refuseLink(e.Path, "leads into .git"))
+		w.Refuse(w.refuseLink(e.Path, "leads into .git"))
 	default:
 		w.mu.Lock()
 		w.links = append(w.links, *e)
 		w.mu.Unlock()
 		e.source, e.stamp = target.source, target.stamp
-		return !w.options.Exclude.Match(e.Path, e.IsDir())
+		return !w.excludes(e.Path, e.IsDir())
 	}
 	return false
 }
@@ -249,6 +263,8 @@ func sortsBeforeChildren(sibling, dir string) bool {
 }
 
 func baseName(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
+
+func parentOf(path string) string { return path[:max(0, strings.LastIndexByte(path, '/'))] }
 
 func join(dir, name string) string {
 	if dir == "" {
