@@ -1,0 +1,1 @@
+"""The host environment of hfpipe."""
