@@ -82,11 +82,15 @@ func EnvironmentNames(r Release) (names []string) {
 	return names
 }
 
-// MachineVariables are those by which a Job finds the user's container engine and installs a pinned Harbor.
-// The Job reads them; Harbor gets only those of its engine.
-var MachineVariables = strings.Fields(`XDG_RUNTIME_DIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME
-	CONTAINER_HOST CONTAINERS_CONF CONTAINERS_REGISTRIES_CONF CONTAINERS_STORAGE_CONF BUILDAH_ISOLATION
-	UV_INDEX_URL UV_DEFAULT_INDEX UV_NATIVE_TLS UV_PYTHON UV_CACHE_DIR UV_CONFIG_FILE UV_OFFLINE UV_FIND_LINKS`)
+var (
+	// EngineVariables are podman's settings, which Harbor gets when its environment is a container engine.
+	EngineVariables = strings.Fields("XDG_RUNTIME_DIR CONTAINER_HOST CONTAINERS_CONF CONTAINERS_REGISTRIES_CONF CONTAINERS_STORAGE_CONF BUILDAH_ISOLATION")
+	// InstallerVariables are uv's settings, for the install of a pinned release. Harbor does not get them.
+	InstallerVariables = strings.Fields(`XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME
+		UV_INDEX_URL UV_DEFAULT_INDEX UV_NATIVE_TLS UV_PYTHON UV_CACHE_DIR UV_CONFIG_FILE UV_OFFLINE UV_FIND_LINKS`)
+	// MachineVariables are both lists. A target passes them on to a Job.
+	MachineVariables = slices.Concat(EngineVariables, InstallerVariables)
+)
 
 func grant(needs ...Need) map[Need]int {
 	grants := map[Need]int{}
