@@ -3,6 +3,7 @@ package harbor
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -21,7 +22,7 @@ type files = harbortest.Files
 // scanBoth scans a directory and its bundle, which must agree.
 func scanBoth(t *testing.T, dir string) *Dataset {
 	t.Helper()
-	fromDir, err := ScanDir(t.Context(), dir)
+	fromDir, err := Scanner{}.Dir(t.Context(), dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,7 +34,7 @@ func scanBoth(t *testing.T, dir string) *Dataset {
 	if err != nil {
 		t.Fatal(err)
 	}
-	fromBundle, err := ScanBundle(t.Context(), reader)
+	fromBundle, err := Scanner{}.Bundle(t.Context(), reader)
 	if err != nil || !reflect.DeepEqual(fromDir, fromBundle) {
 		t.Fatalf("the directory gives\n%+v\nand its bundle\n%+v, %v", fromDir, fromBundle, err)
 	}
@@ -63,6 +64,13 @@ func TestWhatIsATask(t *testing.T) {
 	minimal := harbortest.MinimalTask()
 	steps := files{"task.toml": "[[steps]]\nname='one'\n", "environment/": "", "steps/one/instruction.md": ""}
 	padded := func(size int) string { return "#" + strings.Repeat(" ", size-1) }
+	keys := func(count int) string {
+		var text strings.Builder
+		for i := range count {
+			fmt.Fprintf(&text, "k%d = 1\n", i)
+		}
+		return text.String()
+	}
 	for name, c := range map[string]struct {
 		task   files
 		reason string // empty for a task
@@ -73,8 +81,11 @@ func TestWhatIsATask(t *testing.T) {
 		"converted numbers":   {task: withConfig("[agent]\ntimeout_sec='12'\n[environment]\ncpus=2.0")},
 		"empty environment":   {task: minimal.Without("environment/Dockerfile").With(files{"environment/": ""})},
 		"ignored instruction": {task: minimal.With(files{".gitignore": "*.md"})},
-		"separate verifier":   {task: withConfig("[verifier]\nenvironment_mode='separate'").Without("tests/test.sh")},
-		"verifier container":  {task: withConfig("[verifier.environment]").Without("tests/test.sh")},
+		"separate verifier":   {task: withConfig("[verifier]\nenvironment_mode='separate'").Without("tests/test.sh").With(files{"tests/Dockerfile": ""})},
+		"verifier container":  {task: withConfig("[verifier.environment]\ndocker_image='x'").Without("tests/test.sh")},
+		"half a CPU":          {task: withConfig("[environment]\ncpus=0.5")},
+		"image only":          {task: withConfig("[environment]\ndocker_image='x'").Without("environment/Dockerfile")},
+		"keys at the limit":   {task: withConfig(keys(maxTOMLParts))},
 		"windows":             {task: withConfig("[environment]\nos='windows'").With(files{"tests/test.bat": ""})},
 		"step with own tests": {task: steps.With(files{"steps/one/tests/test.sh": ""})},
 		"step, shared tests":  {task: steps.With(files{"tests/test.sh": ""})},
@@ -93,7 +104,14 @@ func TestWhatIsATask(t *testing.T) {
 		"name with dots":        {withConfig("[task]\nname='a/b..c'"), "task.name"},
 		"no name":               {withConfig("[task]"), "task.name"},
 		"timeout in words":      {withConfig("[verifier]\ntimeout_sec='long'"), "verifier.timeout_sec of task.toml must be a number"},
-		"half a CPU":            {withConfig("[environment]\ncpus=0.5"), "whole number"},
+		"keys past the limit":   {withConfig(keys(maxTOMLParts + 1)), "more than 20000 keys"},
+		"deep arrays":           {withConfig("a=" + strings.Repeat("[", 1<<20)), "more than 20000 keys"},
+		"unquoted version":      {withConfig("version = 1.0"), "version of task.toml must be a string"},
+		"memory in GB":          {withConfig("[environment]\nmemory='2GB'"), "environment.memory of task.toml must be a number that ends in G"},
+		"authors as names":      {withConfig("[task]\nname='a/b'\nauthors=['Ann']"), "task.authors of task.toml must be a list, each item a table"},
+		"TOML 1.1":              {withConfig("\na = {b = 1,}"), "task.toml:2 does not parse: in TOML 1.0"},
+		"script is excluded":    {minimal.With(files{"tests/.harborignore": "*.sh"}), ".harborignore excludes tests/test.sh"},
+		"broken .harborignore":  {minimal.With(files{"tests/.harborignore": "!"}), "tests/.harborignore cannot be read"},
 		"number as variable":    {withConfig("[verifier.env]\nA=1"), "verifier.env.A"},
 		"text as table":         {withConfig("environment='docker'"), "environment of task.toml must be a table"},
 		"nameless step":         {withConfig("[[steps]]"), "steps.name"},
@@ -124,7 +142,7 @@ func TestOnlyDirectChildrenCount(t *testing.T) {
 	if strings.Join(names, " ") != "a a-b b" || !got.RootIsTask || !reflect.DeepEqual(got.Nested, []string{"group"}) || len(got.Skipped) != 3 {
 		t.Errorf("got %+v", got)
 	}
-	if some, err := ScanDirFunc(t.Context(), dir, func(name string) bool { return name == "b" }); err != nil || !reflect.DeepEqual(some.Tasks, got.Tasks[2:]) {
+	if some, err := (Scanner{Want: func(name string) bool { return name == "b" }}).Dir(t.Context(), dir); err != nil || !reflect.DeepEqual(some.Tasks, got.Tasks[2:]) {
 		t.Errorf("got %+v, %v", some, err)
 	}
 }
@@ -136,14 +154,16 @@ func TestWhatATaskAsksFor(t *testing.T) {
 env = { NOTE = "${NOT_READ}" }
 [environment]
 docker_image = "alpine:3"
-env = { A = "${BOTH:-x}", B = "${OPTIONAL:-}", C = "$PLAIN" }
+env = { A = "${BOTH:-x}", B = "${OPTIONAL:-}", C = "$PLAIN", D = "${LITERAL}/bin" }
+[agent.env]
+A = "${UNKNOWN_KEY}"
 [verifier.env]
 A = "${BOTH}"
 [solution.env]
 KEY = "${HF_TOKEN}"
 `).With(files{"trajectory.json": "{}", "tests/.harborignore": "", ".gitignore": "\ufeff*.log"})).Tasks[0]
-	want := []Variable{{"BOTH", false}, {"HF_TOKEN", false}, {"OPTIONAL", true}}
-	if task.DockerImage != "alpine:3" || !reflect.DeepEqual(task.Variables, want) || len(task.Warnings) != 3 {
+	want := []Variable{{Name: "BOTH"}, {Name: "HF_TOKEN", OracleOnly: true}, {Name: "OPTIONAL", HasDefault: true}}
+	if task.DockerImage != "alpine:3" || !reflect.DeepEqual(task.Variables, want) || len(task.Warnings) != 1 {
 		t.Errorf("got %+v", task)
 	}
 }
@@ -174,11 +194,15 @@ func TestLinksAndSpecialFiles(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := ScanDir(t.Context(), dir)
+	got, err := Scanner{}.Dir(t.Context(), dir)
+	if err != nil || len(got.Skipped) != 1 || got.Skipped[0].Reason != "the symlink tests/loop forms a cycle" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	got, err = Scanner{Release: "0.22.0"}.Dir(t.Context(), dir)
 	if err != nil || len(got.Tasks) != 3 || got.Tasks[0].Digest != got.Tasks[1].Digest || got.Tasks[1].Digest != got.Tasks[2].Digest {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, err := ScanDir(t.Context(), filepath.Join(dir, "absent")); fault.KindOf(err) != fault.Rejected {
+	if _, err := (Scanner{}).Dir(t.Context(), filepath.Join(dir, "absent")); fault.KindOf(err) != fault.Rejected {
 		t.Errorf("an absent directory: %v", err)
 	}
 }
@@ -195,7 +219,7 @@ func TestDamagedBundleGivesNoTasks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := ScanBundle(t.Context(), reader); got != nil || fault.KindOf(err) != fault.Rejected {
+	if got, err := (Scanner{}).Bundle(t.Context(), reader); got != nil || fault.KindOf(err) != fault.Rejected {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -9,78 +9,114 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 )
 
-// ScanBundle verifies a bundle and gives what [ScanDir] would give for its extracted tree. The hashes come from the
-// manifest: of the content, only each task.toml and .gitignore is looked at.
-func ScanBundle(ctx context.Context, r *bundle.Reader) (*Dataset, error) {
-	var children []*bundleChild
-	byName := map[string]*bundleChild{}
-	rootIsTask := false
-	for i := range r.Manifest.Entries { // sorted, so a directory comes before what it holds
-		entry := &r.Manifest.Entries[i]
-		name, below, nested := strings.Cut(entry.Path, "/")
-		switch {
-		case nested:
-			byName[name].add(entry, below)
-		case entry.Dir:
-			byName[name] = &bundleChild{candidate: newCandidate(name)}
-			children = append(children, byName[name])
-		case name == configName:
-			rootIsTask = true
-		}
-	}
-
-	isSettings := func(e bundle.Entry) bool {
-		_, below, _ := strings.Cut(e.Path, "/")
-		return (below == configName || below == ignoreName) && !e.Dir && e.Bytes <= maxSettingsBytes
-	}
-	err := r.ReadFiles(ctx, isSettings, func(e bundle.Entry, text []byte) { // the two set different fields
-		if name, below, _ := strings.Cut(e.Path, "/"); below == configName {
-			byName[name].config = parseTaskConfig(text)
-		} else {
-			byName[name].setRules(text)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-
+// Bundle verifies a bundle and gives what [Scanner.Dir] would give for its extracted tree. The hashes come from the
+// manifest. Of the content only settings files are read, and only those of tasks that are not in the cache.
+func (s Scanner) Bundle(ctx context.Context, r *bundle.Reader) (*Dataset, error) {
+	children, rootIsTask := s.listChildren(r.Manifest.Entries)
+	cache := s.openCache(children)
 	verdicts := make([]verdict, len(children))
-	err = parallel.Each(ctx, len(children), func() func(context.Context, int) error {
-		var files []taskFile
-		return func(_ context.Context, i int) error {
-			child := children[i]
-			files = files[:0]
-			for _, entry := range child.entries {
-				path := entry.Path[len(child.name)+1:]
-				files = append(files, taskFile{path, entry.SHA256, !child.rules.MatchFile(path)})
-			}
-			child.files = files
-			verdicts[i] = child.judge()
-			return nil
+	keys := make([]string, len(children))
+	if cache.Enabled() {
+		if err := eachChild(ctx, children, func(i int, f *folder) { keys[i] = f.name + "/" + f.filesDigest() }); err != nil {
+			return nil, err
 		}
+	}
+	unseen := map[string]*bundleChild{}
+	for i, child := range children {
+		if verdicts[i], child.cached = cache.known[keys[i]]; !child.cached {
+			unseen[child.name] = child
+			child.prepare()
+		}
+	}
+
+	wanted := func(e bundle.Entry) bool {
+		name, below, _ := strings.Cut(e.Path, "/")
+		return !e.Dir && e.Bytes <= maxSettingsBytes && isSettings(below) && unseen[name] != nil
+	}
+	read := r.ReadFiles
+	if len(unseen) < len(children)/2 {
+		read = r.ReadPart
+	}
+	err := read(ctx, wanted, func(e bundle.Entry, text []byte) {
+		name, below, _ := strings.Cut(e.Path, "/")
+		unseen[name].take(below, text)
 	})
+	if err == nil {
+		err = eachChild(ctx, children, func(i int, f *folder) { verdicts[i] = f.judge(s.Release) })
+	}
 	if err != nil {
 		return nil, err
 	}
-	return newDataset(verdicts, rootIsTask), nil
+	if len(unseen) > 0 {
+		cache.store(keys, verdicts)
+	}
+	return s.newDataset(verdicts, rootIsTask), nil
 }
 
 type bundleChild struct {
-	candidate
-	entries []*bundle.Entry // the files at the digested places
+	folder
+	listed []bundle.Entry // all below it
+	cached bool
 }
 
-func (c *bundleChild) add(entry *bundle.Entry, path string) {
-	top, below, nested := strings.Cut(path, "/")
-	c.holdsTasks = c.holdsTasks || below == configName
-	if entry.Dir {
-		c.hasEnvironment = c.hasEnvironment || path == "environment"
-		return
+func (s Scanner) listChildren(entries []bundle.Entry) (children []*bundleChild, rootIsTask bool) {
+	from := func(prefix string) int {
+		i, _ := slices.BinarySearchFunc(entries, prefix, func(e bundle.Entry, prefix string) int { return strings.Compare(e.Path, prefix) })
+		return i
 	}
-	if path == configName || path == ignoreName {
-		c.admits(path, entry.Bytes)
+	for i := range entries {
+		switch name := entries[i].Path; {
+		case !entries[i].Dir:
+			rootIsTask = rootIsTask || name == configName
+		case !strings.Contains(name, "/") && s.wants(name):
+			// Entries are sorted, and 0 is the byte after the slash.
+			children = append(children, &bundleChild{folder: folder{name: name}, listed: entries[from(name+"/"):from(name+"0")]})
+		}
 	}
-	if nested && slices.Contains(digestedDirs, top) || slices.Contains(digestedFiles, path) {
-		c.entries = append(c.entries, entry)
+	return children, rootIsTask
+}
+
+// prepare notes what the manifest alone says about the settings.
+func (c *bundleChild) prepare() {
+	for i := range c.listed {
+		e := &c.listed[i]
+		name := e.Path[len(c.name)+1:]
+		if _, below, _ := strings.Cut(name, "/"); below == configName {
+			c.holdsTasks = true
+		}
+		if !e.Dir && isSettings(name) {
+			c.admits(name, e.Bytes)
+		}
 	}
+}
+
+// eachChild calls do for the children that are not cached. The folder has its entries only during the call.
+func eachChild(ctx context.Context, children []*bundleChild, do func(int, *folder)) error {
+	return parallel.Each(ctx, len(children), func() func(context.Context, int) error {
+		var entries []entry
+		return func(_ context.Context, i int) error {
+			child := children[i]
+			if child.cached {
+				return nil
+			}
+			entries = entries[:0]
+			for j := range child.listed {
+				entries = append(entries, newEntry(&child.listed[j], len(child.name)+1))
+			}
+			child.entries = entries
+			do(i, &child.folder)
+			child.entries = nil
+			return nil
+		}
+	})
+}
+
+func newEntry(e *bundle.Entry, prefixLength int) entry {
+	kind := fileEntry
+	if e.Dir {
+		kind = dirEntry
+	} else if e.Executable {
+		kind = executableEntry
+	}
+	return entry{path: e.Path[prefixLength:], kind: kind, sum: e.SHA256}
 }

@@ -1,14 +1,18 @@
 package harbor
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"hash"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -17,14 +21,9 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// ScanDir finds and digests the tasks of a directory. As for Harbor, a link to a file counts as that file, and a
-// link to a directory counts only as a task or as one of its four top folders.
-func ScanDir(ctx context.Context, dir string) (*Dataset, error) {
-	return ScanDirFunc(ctx, dir, func(string) bool { return true })
-}
-
-// ScanDirFunc is [ScanDir] for the children that want picks.
-func ScanDirFunc(ctx context.Context, dir string, want func(name string) bool) (*Dataset, error) {
+// Dir finds and digests the tasks of a directory. As for Harbor, a symlink to a file counts as that file, and one to a
+// directory is hashed only as a task or as one of its four top folders.
+func (s Scanner) Dir(ctx context.Context, dir string) (*Dataset, error) {
 	root, err := openAt(unix.AT_FDCWD, dir, unix.O_DIRECTORY)
 	if err != nil {
 		return nil, readFault(dir, err)
@@ -35,147 +34,199 @@ func ScanDirFunc(ctx context.Context, dir string, want func(name string) bool) (
 		return nil, readFault(dir, err)
 	}
 	rootIsTask := slices.Contains(names, configName)
-	names = slices.DeleteFunc(names, func(name string) bool { return !want(name) })
+	names = slices.DeleteFunc(names, func(name string) bool { return !s.wants(name) })
 	slices.Sort(names)
 
 	verdicts := make([]verdict, len(names))
 	err = parallel.Each(ctx, len(names), func() func(context.Context, int) error {
-		r := &diskReader{dataset: dir, buffer: make([]byte, readSize), hash: sha256.New()}
-		return func(ctx context.Context, i int) (err error) {
-			verdicts[i], err = r.child(ctx, root, names[i])
+		r := &diskReader{folder: &folder{}, dataset: dir, buffer: make([]byte, readSize), hash: sha256.New()}
+		return func(ctx context.Context, i int) error {
+			found, err := r.child(ctx, root, names[i])
+			if found && err == nil {
+				verdicts[i] = r.judge(s.Release)
+			}
 			return err
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return newDataset(verdicts, rootIsTask), nil
+	return s.newDataset(verdicts, rootIsTask), nil
 }
 
-const readSize = 256 << 10
+const (
+	readSize = 256 << 10
+	// maxAliased bounds what is listed behind a task's symlinks, which can multiply a small tree.
+	maxAliased = 100_000
+)
 
 // diskReader reads one child after another. It works on descriptors: on a tree of small files, system calls set the pace.
 type diskReader struct {
-	candidate
+	*folder
 	dataset string
 	buffer  []byte
 	hash    hash.Hash
+	aliased int      // entries behind symlinks, in this child
+	parents []string // the real paths of the directories being walked
 }
 
-func (r *diskReader) child(ctx context.Context, root int, name string) (verdict, error) {
-	files := r.files[:0]
-	r.candidate = newCandidate(name)
-	r.files = files
+// child fills the folder, and reports whether name is a directory.
+func (r *diskReader) child(ctx context.Context, root int, name string) (bool, error) {
+	r.folder, r.aliased, r.parents = &folder{name: name, entries: r.entries[:0]}, 0, append(r.parents[:0], ".")
 	dir, err := openAt(root, name, unix.O_DIRECTORY)
 	switch {
 	case isAbsent(err):
-		return verdict{}, nil
+		return false, nil
 	case errors.Is(err, fs.ErrPermission): // lost+found
-		return verdict{task: Task{Name: name}, reason: "it cannot be read: " + err.Error()}, nil
+		r.unreadable = "it cannot be read: " + err.Error()
+		return true, nil
 	case err != nil:
-		return verdict{}, r.blame("", err)
+		return false, r.blame("", err)
 	}
 	defer unix.Close(dir)
 	names, err := listNames(dir, r.buffer)
 	if err != nil {
-		return verdict{}, r.blame("", err)
+		return false, r.blame("", err)
 	}
-	if err := r.readSettings(dir, names); err != nil {
-		return verdict{}, err
+	// These two come first: they say whether the rest is worth reading, and which of it must be readable.
+	first := []string{gitignoreName, configName}
+	for _, name := range first {
+		if slices.Contains(names, name) {
+			err = cmp.Or(err, r.visit(ctx, dir, name, entry{path: name}))
+		}
 	}
 	if r.config == nil {
 		r.holdsTasks = slices.ContainsFunc(names, func(name string) bool { return unix.Faccessat(dir, name+"/"+configName, unix.F_OK, 0) == nil })
-	}
-	if r.config == nil || r.config.problem != "" || r.unreadable != "" {
-		return r.judge(), nil
+		return true, err
 	}
 	for _, name := range names {
-		switch {
-		case name != configName && slices.Contains(digestedFiles, name):
-			err = r.visit(ctx, dir, name, name, false)
-		case slices.Contains(digestedDirs, name):
-			err = r.walk(ctx, dir, name, name)
-		}
-		if err != nil {
-			return verdict{}, err
+		if err == nil && r.config.problem == "" && !slices.Contains(first, name) {
+			err = r.visit(ctx, dir, name, entry{path: name})
 		}
 	}
-	return r.judge(), nil
+	slices.SortFunc(r.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
+	return true, err
 }
 
-// readSettings reads .gitignore, and then task.toml, which its rules apply to as well.
-func (r *diskReader) readSettings(dir int, names []string) error {
-	for _, name := range []string{ignoreName, configName} {
-		if !slices.Contains(names, name) {
-			continue
-		}
-		st, err := statAt(dir, name, 0)
-		if isAbsent(err) || err == nil && (st.Mode&unix.S_IFMT != unix.S_IFREG || !r.admits(name, st.Size)) {
-			continue
-		}
-		text := make([]byte, 0, st.Size)
-		if err == nil {
-			err = r.read(context.Background(), dir, name, st.Size, func(part []byte) { text = append(text, part...) })
-		}
-		switch {
-		case err != nil:
-			return r.blame(name, err)
-		case name == ignoreName:
-			r.setRules(text)
-		default:
-			r.config = parseTaskConfig(text)
-			r.files = append(r.files, taskFile{name, sha256.Sum256(text), !r.rules.MatchFile(name)})
-		}
+// visit adds the entry e, which is name in dir, and all below it.
+func (r *diskReader) visit(ctx context.Context, dir int, name string, e entry) error {
+	st, err := statAt(dir, name, unix.AT_SYMLINK_NOFOLLOW)
+	isLink := err == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK
+	if isLink {
+		e.link = &link{target: r.resolve(e.path), aliased: e.link != nil && e.link.aliased}
+		st, err = statAt(dir, name, 0)
 	}
+	switch {
+	case isAbsent(err) && !isLink:
+		return nil
+	case isAbsent(err):
+		e.kind, err = danglingEntry, nil
+	case err != nil:
+	case st.Mode&unix.S_IFMT == unix.S_IFDIR:
+		e.kind = dirEntry
+		return r.walk(ctx, dir, name, e, isLink)
+	case st.Mode&unix.S_IFMT == unix.S_IFREG:
+		if e.kind = fileEntry; st.Mode&0o111 != 0 {
+			e.kind = executableEntry
+		}
+		err = r.readFile(ctx, dir, name, &e, st.Size)
+	default:
+		e.kind = specialEntry
+	}
+	if err != nil {
+		return r.tolerate(e.path, err, r.inDigest(e.path) || isSettings(e.path))
+	}
+	r.entries = append(r.entries, e)
 	return nil
 }
 
-func (r *diskReader) walk(ctx context.Context, parent int, name, path string) error {
-	dir, err := openAt(parent, name, unix.O_DIRECTORY)
-	if isAbsent(err) {
+func (r *diskReader) walk(ctx context.Context, parent int, name string, e entry, isLink bool) error {
+	realPath, aliased := e.path, false
+	if e.link != nil {
+		realPath = e.link.target
+		e.link.cycle = realPath != "" && slices.Contains(r.parents, realPath)
+		aliased = e.link.aliased || isLink && !slices.Contains(digestedDirs, e.path)
+	}
+	if isLink && aliased {
+		e.sum = sha256.Sum256([]byte(realPath))
+		r.incomplete = r.incomplete || realPath == ""
+	}
+	r.entries = append(r.entries, e)
+	if aliased && (realPath == "" || e.link.cycle) {
 		return nil
-	} else if err != nil {
-		return r.blame(path, err)
 	}
-	defer unix.Close(dir)
-	r.hasEnvironment = r.hasEnvironment || path == "environment"
-	names, err := listNames(dir, r.buffer)
+	dir, err := openAt(parent, name, unix.O_DIRECTORY)
+	var names []string
+	if err == nil {
+		defer unix.Close(dir)
+		names, err = listNames(dir, r.buffer)
+	}
 	if err != nil {
-		return r.blame(path, err)
+		top, _, _ := strings.Cut(e.path, "/")
+		return r.tolerate(e.path, err, slices.Contains(digestedDirs, top))
 	}
+	if aliased {
+		if r.aliased += len(names); r.aliased > maxAliased {
+			r.unreadable = fmt.Sprintf("its symlinks lead to more than %d entries", maxAliased)
+			return nil
+		}
+	}
+	r.parents = append(r.parents, realPath)
+	defer func() { r.parents = r.parents[:len(r.parents)-1] }()
 	for _, name := range names {
-		if err := r.visit(ctx, dir, name, path+"/"+name, true); err != nil {
+		child := entry{path: e.path + "/" + name}
+		if e.link != nil {
+			if child.link = (&link{aliased: aliased}); realPath != "" {
+				child.link.target = path.Join(realPath, name)
+			}
+		}
+		if err := r.visit(ctx, dir, name, child); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *diskReader) visit(ctx context.Context, dir int, name, path string, descend bool) error {
-	st, err := statAt(dir, name, unix.AT_SYMLINK_NOFOLLOW)
-	if err == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK {
-		descend = false
-		st, err = statAt(dir, name, 0)
-	}
-	switch {
-	case isAbsent(err):
-		return nil
-	case err != nil:
-		return r.blame(path, err)
-	case st.Mode&unix.S_IFMT == unix.S_IFDIR && descend:
-		return r.walk(ctx, dir, name, path)
-	case st.Mode&unix.S_IFMT != unix.S_IFREG:
-		return nil
-	}
-	file := taskFile{path: path, hashed: !r.rules.MatchFile(path)}
-	if file.hashed {
-		r.hash.Reset()
-		if err := r.read(ctx, dir, name, st.Size, func(part []byte) { r.hash.Write(part) }); err != nil {
-			return r.blame(path, err)
+// resolve returns where a symlink leads, relative to the task, or "" if it leaves the task.
+func (r *diskReader) resolve(name string) string {
+	root, _ := fsys.Resolve(r.dataset + "/" + r.name)
+	target, err := fsys.Resolve(root + "/" + name)
+	if err != nil { // a dangling symlink is judged by its text
+		if target, _ = os.Readlink(root + "/" + name); !path.IsAbs(target) {
+			target = fsys.Clean(root + "/" + path.Dir(name) + "/" + target)
 		}
-		copy(file.sum[:], r.hash.Sum(r.buffer[:0]))
 	}
-	r.files = append(r.files, file)
+	if relative, err := filepath.Rel(root, target); err == nil && filepath.IsLocal(relative) {
+		return relative
+	}
+	return ""
+}
+
+func (r *diskReader) readFile(ctx context.Context, dir int, name string, e *entry, size int64) error {
+	settings := isSettings(e.path) && r.admits(e.path, size)
+	if e.link != nil && e.link.aliased && !settings {
+		return nil
+	}
+	var text []byte
+	r.hash.Reset()
+	err := r.read(ctx, dir, name, size, func(part []byte) {
+		if r.hash.Write(part); settings {
+			text = append(text, part...)
+		}
+	})
+	if settings && err == nil {
+		r.take(e.path, text)
+	}
+	copy(e.sum[:], r.hash.Sum(r.buffer[:0]))
+	return err
+}
+
+// tolerate passes over an entry that the user may not read, unless Harbor needs it.
+func (r *diskReader) tolerate(name string, err error, needed bool) error {
+	if needed || !errors.Is(err, fs.ErrPermission) {
+		return r.blame(name, err)
+	}
+	r.incomplete = true
 	return nil
 }
 
@@ -198,18 +249,18 @@ func (r *diskReader) read(ctx context.Context, dir int, name string, size int64,
 	return nil
 }
 
-func (r *diskReader) blame(path string, err error) error {
-	return readFault(filepath.Join(r.dataset, r.name, path), err)
+func (r *diskReader) blame(name string, err error) error {
+	return readFault(filepath.Join(r.dataset, r.name, name), err)
 }
 
-func readFault(path string, err error) error {
+func readFault(name string, err error) error {
 	switch {
 	case isAbsent(err):
-		return fault.Reject("not_found", "cannot open the directory: %w", err).At(path)
+		return fault.Reject("not_found", "cannot open the directory: %w", err).At(name)
 	case os.IsPermission(err):
-		return fault.Reject("unreadable", "cannot read it: %w", err).At(path).WithHint("Harbor must read every file of a task; check its mode")
+		return fault.Reject("unreadable", "cannot read it: %w", err).At(name).WithHint("Harbor must read every file of a task; check its mode")
 	default:
-		return fault.Env("io", "cannot read it: %w", err).At(path)
+		return fault.Env("io", "cannot read it: %w", err).At(name)
 	}
 }
 

@@ -1,43 +1,80 @@
 package harbor
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"path"
-	"slices"
-	"strings"
-	"unicode/utf8"
+	"context"
 
-	"github.com/hfpipe/hfpipe/internal/text/ignore"
-	"github.com/hfpipe/hfpipe/pkg/canonical"
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
+	"github.com/hfpipe/hfpipe/pkg/bundle"
 )
+
+// Scanner finds and digests tasks as one release of Harbor does.
+type Scanner struct {
+	Release catalog.Release
+	// Want, if set, picks the children to look at.
+	Want func(name string) bool
+	// CacheDir, if set, is a usercache in which [Scanner.Bundle] remembers the tasks that it has seen.
+	CacheDir string
+}
+
+func (s Scanner) wants(name string) bool { return s.Want == nil || s.Want(name) }
+
+// ScanDir is [Scanner.Dir] for the default release.
+func ScanDir(ctx context.Context, dir string) (*Dataset, error) { return Scanner{}.Dir(ctx, dir) }
+
+// ScanDirFunc is [ScanDir] for the children that want picks.
+func ScanDirFunc(ctx context.Context, dir string, want func(name string) bool) (*Dataset, error) {
+	return Scanner{Want: want}.Dir(ctx, dir)
+}
+
+// ScanBundle is [Scanner.Bundle] for the default release.
+func ScanBundle(ctx context.Context, r *bundle.Reader) (*Dataset, error) {
+	return Scanner{}.Bundle(ctx, r)
+}
 
 // Dataset is what Harbor finds in a directory: it tries the direct children, and no others. Lists are sorted by name.
 type Dataset struct {
-	Tasks   []Task    `json:"tasks"`
-	Skipped []Skipped `json:"skipped"`
+	// Release is the one whose rules were applied.
+	Release catalog.Release `json:"harbor_version,omitempty"`
+	Tasks   []Task          `json:"tasks"`
+	Skipped []Skipped       `json:"skipped"`
 	// RootIsTask says that the directory holds a task.toml itself. Harbor wants its parent.
 	RootIsTask bool `json:"root_is_task"`
 	// Nested names the skipped children that hold tasks one level down.
 	Nested []string `json:"nested,omitempty"`
 }
 
-// Task is a directory that Harbor would run.
+// Task is a directory that Harbor takes for a task.
 type Task struct {
-	Name        string `json:"name"` // the directory's, which filters and locks use
-	Digest      string `json:"digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
+	Name   string `json:"name"` // the directory's, which filters and locks use
+	Digest string `json:"digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
+	// FilesDigest covers every entry of the directory and its mode, which Harbor's digest does not.
+	// It is empty if part of the task cannot be read, or lies behind a symlink that leaves it.
+	FilesDigest string `json:"files_digest,omitempty" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 	DockerImage string `json:"docker_image,omitempty"`
+	// Needs are what it asks of its environment, sorted.
+	Needs []catalog.Need `json:"needs,omitempty"`
 	// Variables are those that task.toml takes from Harbor's environment, by name.
 	Variables []Variable `json:"variables,omitempty"`
-	// Warnings say where another release of Harbor, or the task's author, may expect another digest.
+	// Defect says why Harbor fails on it in any environment.
+	Defect string `json:"defect,omitempty"`
+	// Differences are the other supported releases that skip it or fail on it.
+	Differences []Difference `json:"differences,omitempty"`
+	// Warnings say where the task's author may expect another digest.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Variable is a ${NAME} or ${NAME:-default}. Harbor fails on one that has neither a value nor a default.
+// Variable is a value that is wholly ${NAME} or ${NAME:-default}. Harbor fails on one with neither a value nor a default.
 type Variable struct {
 	Name       string `json:"name"`
 	HasDefault bool   `json:"has_default,omitempty"`
+	// OracleOnly says that it is needed only for the task's own solution.
+	OracleOnly bool `json:"oracle_only,omitempty"`
+}
+
+// Difference is why another release does not run a task.
+type Difference struct {
+	Release catalog.Release `json:"harbor_version"`
+	Reason  string          `json:"reason"`
 }
 
 // Skipped is a directory that Harbor would pass over in silence.
@@ -46,161 +83,25 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
-// maxSettingsBytes is the most that a task.toml or a task's .gitignore may hold.
-const maxSettingsBytes = 4 << 20
-
-const (
-	configName = "task.toml"
-	ignoreName = ".gitignore"
-)
-
-// What a digest covers. All else in a task has no effect on it.
-var (
-	digestedFiles = []string{"README.md", "instruction.md", configName, "trajectory.json"}
-	digestedDirs  = []string{"environment", "solution", "steps", "tests"}
-	defaultRules  = ignore.ParseHarbor("__pycache__/\n*.pyc\n.DS_Store\n*.swp\n*.swo\n*~")
-)
-
-// candidate is one child of a dataset, as a directory or a bundle shows it.
-type candidate struct {
-	name           string
-	config         *taskConfig // nil without a task.toml
-	rules          *ignore.HarborRules
-	rulesWarning   string
-	unreadable     string // why task.toml or .gitignore is of no use
-	hasEnvironment bool
-	holdsTasks     bool
-	files          []taskFile // those at the digested places, ignored ones included
-}
-
-type taskFile struct {
-	path   string
-	sum    [sha256.Size]byte
-	hashed bool // false if the rules leave it out
-}
-
-func newCandidate(name string) candidate { return candidate{name: name, rules: defaultRules} }
-
-// admits reports whether a settings file of that size is read.
-func (c *candidate) admits(name string, size int64) bool {
-	if size > maxSettingsBytes {
-		c.unreadable = fmt.Sprintf("%s is larger than %d MiB", name, maxSettingsBytes>>20)
-	}
-	return size <= maxSettingsBytes
-}
-
-func (c *candidate) setRules(text []byte) {
-	c.rules = ignore.ParseHarbor(string(text))
-	if first, marked := strings.CutPrefix(string(text), byteOrderMark); marked && strings.IndexAny(first, "#\r\n") != 0 {
-		c.rulesWarning = ".gitignore begins with a byte order mark, so Harbor's digest does not obey its first line"
-	}
-}
-
-func (c *candidate) has(name string) bool {
-	_, found := slices.BinarySearchFunc(c.files, path.Clean(name), func(f taskFile, name string) int { return strings.Compare(f.path, name) })
-	return found
-}
-
-// verdict is what became of a candidate: a task, or the reason why it is none.
+// verdict is what became of a child: a task, or the reason why it is none. Its fields are exported for the cache.
 type verdict struct {
-	task       Task
-	reason     string
-	holdsTasks bool
-}
-
-func (c *candidate) judge() verdict {
-	slices.SortFunc(c.files, func(a, b taskFile) int { return strings.Compare(a.path, b.path) })
-	if reason := c.whyNoTask(); reason != "" {
-		return verdict{task: Task{Name: c.name}, reason: reason, holdsTasks: c.config == nil && c.holdsTasks}
-	}
-	return verdict{task: Task{
-		Name:        c.name,
-		Digest:      c.digest(),
-		DockerImage: c.config.dockerImage,
-		Variables:   c.config.variables,
-		Warnings:    c.warnings(),
-	}}
-}
-
-func (c *candidate) whyNoTask() string {
-	switch {
-	case c.unreadable != "":
-		return c.unreadable
-	case c.config == nil && c.holdsTasks:
-		return "it has no task.toml; the tasks inside it lie one level too deep"
-	case c.config == nil:
-		return "it has no task.toml"
-	case c.config.problem != "":
-		return c.config.problem
-	case !utf8.ValidString(c.name):
-		return "its name is not UTF-8"
-	}
-	var missing []string
-	need := func(name string, found bool) {
-		if !found {
-			missing = append(missing, name)
-		}
-	}
-	need("environment/ (it may be empty, but Git keeps no empty directory)", c.hasEnvironment)
-	script := "tests/" + c.config.testScript
-	if len(c.config.steps) == 0 {
-		need("instruction.md", c.has("instruction.md"))
-		need(script, c.config.ownVerifier || c.has(script))
-	}
-	for _, step := range c.config.steps {
-		dir := "steps/" + step.name + "/"
-		need(dir+"instruction.md", c.has(dir+"instruction.md"))
-		need(dir+script, c.config.ownVerifier || step.ownVerifier || c.has(dir+script) || c.has(script))
-	}
-	if len(missing) > maxNamed {
-		missing = append(missing[:maxNamed], fmt.Sprintf("%d more", len(missing)-maxNamed))
-	}
-	if len(missing) > 0 {
-		return "it lacks " + strings.Join(missing, ", ")
-	}
-	return ""
-}
-
-// maxNamed keeps a reason to one line.
-const maxNamed = 5
-
-func (c *candidate) digest() string {
-	hash := sha256.New()
-	line := make([]byte, 0, 256)
-	for _, f := range c.files {
-		if f.hashed {
-			line = hex.AppendEncode(append(append(line[:0], f.path...), 0), f.sum[:])
-			hash.Write(append(line, '\n'))
-		}
-	}
-	return canonical.DigestPrefix + hex.EncodeToString(hash.Sum(line[:0]))
-}
-
-func (c *candidate) warnings() (warnings []string) {
-	if c.has("trajectory.json") {
-		warnings = append(warnings, "releases of Harbor before 0.21 leave trajectory.json out of the digest")
-	}
-	if c.has("tests/.harborignore") || c.has("solution/.harborignore") {
-		warnings = append(warnings, "later releases of Harbor obey .harborignore, and then compute another digest")
-	}
-	if c.rulesWarning != "" {
-		warnings = append(warnings, c.rulesWarning)
-	}
-	return warnings
+	Task       Task
+	Reason     string
+	HoldsTasks bool
 }
 
 // newDataset takes the verdicts in order of name. One without a name stands for a child that is no directory.
-func newDataset(verdicts []verdict, rootIsTask bool) *Dataset {
-	d := &Dataset{Tasks: make([]Task, 0, len(verdicts)), Skipped: []Skipped{}, RootIsTask: rootIsTask}
+func (s Scanner) newDataset(verdicts []verdict, rootIsTask bool) *Dataset {
+	d := &Dataset{Release: s.Release.Nearest(), Tasks: make([]Task, 0, len(verdicts)), Skipped: []Skipped{}, RootIsTask: rootIsTask}
 	for _, v := range verdicts {
 		switch {
-		case v.task.Name == "":
-		case v.reason == "":
-			d.Tasks = append(d.Tasks, v.task)
+		case v.Task.Name == "":
+		case v.Reason == "":
+			d.Tasks = append(d.Tasks, v.Task)
 		default:
-			d.Skipped = append(d.Skipped, Skipped{v.task.Name, v.reason})
-			if v.holdsTasks {
-				d.Nested = append(d.Nested, v.task.Name)
+			d.Skipped = append(d.Skipped, Skipped{v.Task.Name, v.Reason})
+			if v.HoldsTasks {
+				d.Nested = append(d.Nested, v.Task.Name)
 			}
 		}
 	}

@@ -2,41 +2,56 @@ package harbor
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
+	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 )
 
-// taskConfig is what a task.toml says about whether and how Harbor runs the task.
+// taskConfig is a task.toml.
 type taskConfig struct {
-	problem     string // why Harbor would not load it
-	dockerImage string
-	testScript  string
-	ownVerifier bool // the verifier has a container of its own, which brings the script
-	steps       []taskStep
-	variables   []Variable
+	root table
+	// steps has one item without a directory or settings, for a task that declares none.
+	steps      []step
+	problem    string // why it does not parse
+	testScript string //nolint:unused // until FuzzTaskConfig has moved
+	refusals   map[*schema]string
 }
 
-type taskStep struct {
-	name        string
-	ownVerifier bool
+type step struct {
+	dir      string
+	settings table
 }
 
 // table is TOML as it was typed. Harbor passes unknown keys and converts between types, so no struct describes it.
-type table = map[string]any
+type table map[string]any
 
-var (
-	packageName = regexp.MustCompile(`^[A-Za-z0-9_-][A-Za-z0-9._-]*/[A-Za-z0-9_-][A-Za-z0-9._-]*$`)
-	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	variableUse = regexp.MustCompile(`\$\{([^}:]+)(:-[^}]*)?\}`)
-)
+func asTable(value any) table {
+	t, _ := value.(map[string]any)
+	return t
+}
+
+func (t table) table(key string) table { return asTable(t[key]) }
+
+func (t table) text(key string) string {
+	text, _ := t[key].(string)
+	return text
+}
+
+func (t table) list(key string) []any {
+	list, _ := t[key].([]any)
+	return list
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 func parseTaskConfig(text []byte) *taskConfig {
 	if bytes.HasPrefix(text, []byte(byteOrderMark)) {
@@ -45,123 +60,90 @@ func parseTaskConfig(text []byte) *taskConfig {
 	if bytes.ContainsRune(text, '\r') { // Harbor reads it as Python reads text, where a lone CR ends a line
 		text = []byte(lineEnds.Replace(string(text)))
 	}
-	var root table
+	if offset, err := screenTOML(text); err != nil {
+		return &taskConfig{problem: fmt.Sprintf("%s:%d does not parse: %v", configName, 1+bytes.Count(text[:offset], []byte("\n")), err)}
+	}
+	var root map[string]any
 	if err := toml.Unmarshal(text, &root); err != nil {
 		place := configName
 		if failed, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := failed.Position()
-			place += ":" + strconv.Itoa(line)
+			place = fmt.Sprintf("%s:%d", configName, line)
 		}
 		return &taskConfig{problem: place + " does not parse: " + strings.TrimPrefix(err.Error(), "toml: ")}
 	}
-	r := &configReader{config: &taskConfig{testScript: "test.sh"}}
-	r.read(root)
-	for _, name := range slices.Sorted(maps.Keys(r.needed)) {
-		r.config.variables = append(r.config.variables, Variable{Name: name, HasDefault: !r.needed[name]})
+	if _, ok := root["metadata"].(map[string]any); ok {
+		delete(root, "metadata") // it is free-form, and often most of the file
 	}
-	return r.config
+	c := &taskConfig{root: root, refusals: make(map[*schema]string, 3)}
+	for _, item := range c.root.list("steps") {
+		c.steps = append(c.steps, step{path.Join("steps", asTable(item).text("name")), asTable(item)})
+	}
+	if c.steps == nil {
+		c.steps = []step{{}}
+	}
+	return c
 }
 
-// configReader checks the keys whose type is known, and keeps the first problem.
-type configReader struct {
-	config *taskConfig
-	needed map[string]bool // by variable: some use of it has no default
-}
-
-func (r *configReader) read(root table) {
-	r.table(root, "", "metadata")
-	if task := r.table(root, "", "task"); task != nil {
-		if name := r.text(task, "task.", "name"); !packageName.MatchString(name) || strings.Contains(name, "..") {
-			r.refuse("task.name", "org/name, of letters, digits and ._-")
+// refusal returns why a release would not load the file, or "".
+func (c *taskConfig) refusal(r catalog.Release) string {
+	if c.problem != "" {
+		return c.problem
+	}
+	s := schemaOf(r)
+	problem, checked := c.refusals[s]
+	if !checked {
+		if m := s.task(map[string]any(c.root)); m != nil {
+			problem = m.String()
 		}
+		c.refusals[s] = problem
 	}
-	environment := r.table(root, "", "environment")
-	r.config.dockerImage = r.text(environment, "environment.", "docker_image")
-	if strings.EqualFold(r.text(environment, "environment.", "os"), "windows") {
-		r.config.testScript = "test.bat"
-	}
-	r.numbers(environment, "environment.", false, "build_timeout_sec")
-	r.numbers(environment, "environment.", true, "cpus", "memory_mb", "storage_mb", "gpus")
-	r.env(environment, "environment.")
-	r.env(r.table(root, "", "solution"), "solution.")
-	r.config.ownVerifier = r.phases(root, "")
-
-	steps, ok := root["steps"].([]any)
-	if !ok && root["steps"] != nil {
-		r.refuse("steps", "a list of [[steps]]")
-	}
-	for _, item := range steps {
-		step, _ := item.(table)
-		name := r.text(step, "steps.", "name")
-		if name == "" {
-			r.refuse("steps.name", "given for each step")
-		}
-		r.config.steps = append(r.config.steps, taskStep{name: name, ownVerifier: r.phases(step, "steps.")})
-	}
+	return problem
 }
 
-// phases reads the agent and the verifier of a task or a step, and reports whether the verifier has its own container.
-func (r *configReader) phases(parent table, prefix string) bool {
-	agent, verifier := r.table(parent, prefix, "agent"), r.table(parent, prefix, "verifier")
-	r.numbers(agent, prefix+"agent.", false, "timeout_sec")
-	r.env(agent, prefix+"agent.")
-	prefix += "verifier."
-	r.numbers(verifier, prefix, false, "timeout_sec")
-	r.env(verifier, prefix)
-	container := r.table(verifier, prefix, "environment")
-	r.env(container, prefix+"environment.")
-	return r.text(verifier, prefix, "environment_mode") == "separate" || container != nil
-}
+var (
+	wholeVariable    = regexp.MustCompile(`^\$\{([^}:]+)(:-.*)?\}$`)
+	embeddedVariable = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
+)
 
-func (r *configReader) env(parent table, prefix string) {
-	env := r.table(parent, prefix, "env")
-	if len(env) == 0 {
-		return
-	}
-	for _, key := range slices.Sorted(maps.Keys(env)) {
-		for _, use := range variableUse.FindAllStringSubmatch(r.text(env, prefix+"env.", key), -1) {
-			if r.needed == nil {
-				r.needed = map[string]bool{}
-			}
-			r.needed[use[1]] = r.needed[use[1]] || use[2] == ""
-		}
-	}
-}
-
-func (r *configReader) table(parent table, prefix, key string) table {
-	value, ok := parent[key].(table)
-	if !ok && parent[key] != nil {
-		r.refuse(prefix+key, "a table")
-	}
-	return value
-}
-
-func (r *configReader) text(parent table, prefix, key string) string {
-	value, ok := parent[key].(string)
-	if !ok && parent[key] != nil {
-		r.refuse(prefix+key, "a string")
-	}
-	return value
-}
-
-// numbers admits what Harbor converts to one, such as "120" and 2.0.
-func (r *configReader) numbers(parent table, prefix string, whole bool, keys ...string) {
-	for _, key := range keys {
-		switch value := parent[key].(type) {
-		case nil, int64, bool:
-		default:
-			number, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(value)), 64)
-			if err != nil {
-				r.refuse(prefix+key, "a number")
-			} else if whole && number != math.Trunc(number) {
-				r.refuse(prefix+key, "a whole number")
+// variables returns what Harbor fills in from its own environment. It does not read an [agent.env] table.
+func (c *taskConfig) variables(r catalog.Release) []Variable {
+	uses := map[string]Variable{}
+	read := func(values table, syntax *regexp.Regexp, oracleOnly bool) {
+		for key := range values {
+			for _, match := range syntax.FindAllStringSubmatch(values.text(key), -1) {
+				use := Variable{match[1], match[2] != "", oracleOnly}
+				if other, seen := uses[use.Name]; !seen || use.urgency() > other.urgency() {
+					uses[use.Name] = use
+				}
 			}
 		}
 	}
+	read(c.root.table("environment").table("env"), wholeVariable, false)
+	read(c.root.table("solution").table("env"), wholeVariable, true)
+	for _, s := range append([]step{{settings: c.root}}, c.steps...) {
+		verifier := s.settings.table("verifier")
+		read(verifier.table("env"), wholeVariable, false)
+		read(verifier.table("environment").table("env"), wholeVariable, false)
+	}
+	for _, server := range c.root.table("environment").list("mcp_servers") {
+		if r.Since(25) {
+			read(asTable(server).table("headers"), embeddedVariable, false)
+		}
+	}
+	if len(uses) == 0 {
+		return nil
+	}
+	return slices.SortedFunc(maps.Values(uses), func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (r *configReader) refuse(key, want string) {
-	if r.config.problem == "" {
-		r.config.problem = fmt.Sprintf("%s of task.toml must be %s", key, want)
+// urgency ranks the uses of one variable by how surely a run needs a value for it.
+func (v Variable) urgency() (rank int) {
+	if !v.HasDefault {
+		rank += 2
 	}
+	if !v.OracleOnly {
+		rank++
+	}
+	return rank
 }
