@@ -45,7 +45,16 @@ func New(t testing.TB, settings control.Settings) *Double {
 	return d
 }
 
-// Install writes the wrapper into dir. It suits a testscript's Setup, whose scripts then write double.json themselves.
+// engine answers doctor, since the double starts no container.
+const engine = `#!/bin/sh
+case $1 in
+--version) echo "Docker version 0.0.0, build double" ;;
+version | compose) echo 0.0.0 ;;
+*) exit 1 ;;
+esac
+`
+
+// Install writes the wrapper, and a docker beside it, into dir. It suits a testscript's Setup, whose scripts then write double.json themselves.
 func Install(program, dir string) (*Double, error) {
 	if err := os.MkdirAll(filepath.Join(dir, control.CallsName), 0o755); err != nil {
 		return nil, err
@@ -54,7 +63,9 @@ func Install(program, dir string) (*Double, error) {
 	// A child forked while the file is open for writing would make it "text file busy".
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	return &Double{Dir: dir}, os.WriteFile(filepath.Join(dir, "harbor"), []byte(wrapper), 0o755)
+	return &Double{Dir: dir}, errors.Join(
+		os.WriteFile(filepath.Join(dir, "harbor"), []byte(wrapper), 0o755),
+		os.WriteFile(filepath.Join(dir, "docker"), []byte(engine), 0o755))
 }
 
 // Path returns rest with the double ahead of it, as a value of PATH.

@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -43,24 +42,6 @@ func readOnly(t *testing.T, pattern string, v any) string {
 	return filepath.Base(filepath.Dir(names[0]))
 }
 
-func TestDigestVectors(t *testing.T) {
-	t.Parallel()
-	d := New(t, control.Settings{})
-	for want, task := range Vectors() {
-		cmd := command(t, d, task, goodConfig)
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-		var lock struct{ Task struct{ Digest string } }
-		if readOnly(t, cmd.Dir+"/jobs/j/*/lock.json", &lock); lock.Task.Digest != want {
-			t.Errorf("got %s, want %s", lock.Task.Digest, want)
-		}
-	}
-	if calls := d.Calls(t); len(calls) != 3 || calls[2].Args[0] != "run" {
-		t.Errorf("got %+v", calls)
-	}
-}
-
 func TestATaskHasTwoNames(t *testing.T) {
 	t.Parallel()
 	task := MinimalTask().With(Files{"task.toml": "[task]\nname='acme/other'\n[[steps]]\nname='s'", "steps/s/instruction.md": ""})
@@ -78,49 +59,6 @@ func TestATaskHasTwoNames(t *testing.T) {
 	readOnly(t, cmd.Dir+"/jobs/j/*/steps/s/verifier/reward.txt", new(float64))
 	if lock.Task.Name != "hello" || result.TaskName != "acme/other" || len(result.Steps) != 1 || !regexp.MustCompile(`^hello__\w{7}$`).MatchString(trial) {
 		t.Errorf("got %+v and %+v in %s", lock, result, trial)
-	}
-}
-
-func TestWhatItRefuses(t *testing.T) {
-	t.Parallel()
-	d := New(t, control.Settings{})
-	commit := strings.Repeat("a", 40)
-	for _, c := range []struct{ old, with, want string }{
-		{`"n_attempts"`, `"attempts"`, "unknown field"},
-		{`"name":"oracle"`, `"name":"oracle","model":"m"`, "unknown field"},
-		{`"n_attempts":1`, `"n_attempts":"1"`, "cannot unmarshal"},
-		{`"n_attempts":1`, `"n_attempts":0`, "at least 1"},
-		{`"name":"oracle"`, `"name":"oracle","n_concurrent":5`, "n_concurrent must"},
-		{`"name":"oracle"`, `"name":"oracle","model_name":"openai/m"`, "takes no model"},
-		{`"name":"oracle"`, `"name":"a","import_path":"m:C"`, "not by both"},
-		{`"name":"oracle"`, `"name":"a","model_name":"openai/m"`, "OPENAI_API_KEY"},
-		{`"docker"`, `"docker","extra_allowed_hosts":["localhost:80"]`, "bare name"},
-		{`"docker"`, `"docker","env":{"A":"${UNSET}"}`, "UNSET is not set"},
-		{`"docker"`, `"hf-sandbox"`, "needs HF_TOKEN"},
-		{`["*"]`, `[]`, "task_names is empty"},
-		{`["*"]`, `["hello","Hello"]`, `filter "Hello"`},
-		{`"path":"tasks"`, `"path":"tasks/hello"`, "datasets or tasks must be provided"},
-		{`"path":"tasks"`, `"path":"tasks","name":"a/b"`, "not both"},
-		{`"path":"tasks"`, `"name":"a/b","ref":"latest"`, "does not pin"},
-		{`"path":"tasks"`, `"path":"tasks","repo":"a/b@main"`, "not pinned"},
-		{`"path":"tasks"`, `"path":".","repo":"a/b@` + commit + `"`, "not inside"},
-	} {
-		cmd := command(t, d, MinimalTask(), strings.Replace(goodConfig, c.old, c.with, 1))
-		out, _ := cmd.CombinedOutput()
-		if _, absent := os.Stat(filepath.Join(cmd.Dir, "jobs")); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), c.want) || absent == nil {
-			t.Errorf("%s: %s: %s", c.with, cmd.ProcessState, out)
-		}
-	}
-
-	cmd := command(t, d, MinimalTask(), strings.Replace(goodConfig, "docker", "hf-sandbox", 1))
-	cmd.Env = append(cmd.Env, "HF_TOKEN=x")
-	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "no docker_image") {
-		t.Errorf("a sandbox without an image: %v: %s", err, out)
-	}
-	cmd = command(t, d, MinimalTask(), goodConfig)
-	cmd.Args = cmd.Args[:len(cmd.Args)-1]
-	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != 2 {
-		t.Errorf("without --yes: %s", cmd.ProcessState)
 	}
 }
 

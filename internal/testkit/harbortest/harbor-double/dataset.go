@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,11 +10,13 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/text/fnmatch"
 )
 
 // task is a directory that Harbor would run. Its exported fields are those of a lock.
@@ -28,36 +30,10 @@ type task struct {
 	Commit string `json:"git_commit_id,omitempty"`
 
 	dir  string
-	toml taskTOML
-}
-
-type variables struct {
-	Env map[string]string `toml:"env"`
-}
-
-type verifierTOML struct {
-	variables
-	Mode        string     `toml:"environment_mode"`
-	Environment *variables `toml:"environment"`
-}
-
-func (v verifierTOML) separate() bool { return v.Mode == "separate" || v.Environment != nil }
-
-type taskTOML struct {
-	Task *struct {
-		Name string `toml:"name"`
-	} `toml:"task"`
-	Environment struct {
-		variables
-		DockerImage string `toml:"docker_image"`
-		OS          string `toml:"os"`
-	} `toml:"environment"`
-	Verifier verifierTOML `toml:"verifier"`
-	Solution variables    `toml:"solution"`
-	Steps    []struct {
-		Name     string       `toml:"name"`
-		Verifier verifierTOML `toml:"verifier"`
-	} `toml:"steps"`
+	toml struct {
+		Task  *struct{ Name string }
+		Steps []struct{ Name string }
+	}
 }
 
 // label is the task_name of a result.
@@ -68,38 +44,38 @@ func (t *task) label() string {
 	return t.Name
 }
 
-func (d *double) loadTasks(c *config, scratch string) (all []*task, err error) {
+func (d *double) loadTasks(ctx context.Context, c *config, scratch string) (all []*task, err error) {
+	loaded := map[[3]string][]*task{}
 	for i, set := range c.Datasets {
-		tasks, err := d.loadDataset(set, filepath.Join(scratch, fmt.Sprint(i)))
-		if err == nil {
-			tasks, err = filter(tasks, set)
+		place := [3]string{set.Repo, set.Name, set.Path}
+		if loaded[place] == nil {
+			if loaded[place], err = d.loadDataset(ctx, set, filepath.Join(scratch, fmt.Sprint(i))); err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
-			return nil, err
+		names := map[string]bool{}
+		for _, pattern := range set.Include {
+			names[pattern] = true
 		}
-		all = append(all, tasks...)
+		// hfpipe names each task by an escaped pattern.
+		all = append(all, slices.DeleteFunc(slices.Clone(loaded[place]), func(t *task) bool {
+			return len(names) > 0 && !names["*"] && !names[fnmatch.Escape(t.Name)]
+		})...)
 	}
-	var p problems
-	p.unless(len(all) > 0, "Either datasets or tasks must be provided.")
-	for _, t := range all {
-		p.unless(c.Environment.Type != "hf-sandbox" || t.toml.Environment.DockerImage != "", "hf-sandbox builds no Dockerfile, and %s has no docker_image", t.Name)
-		p.checkVariables(t.toml.Environment.Env)
-		p.checkVariables(t.toml.Verifier.Env)
-		if slices.ContainsFunc(c.Agents, func(a agent) bool { return a.Name == "oracle" }) {
-			p.checkVariables(t.toml.Solution.Env)
-		}
-		if t.Digest, err = digestTask(t.dir); err != nil {
-			return nil, err
-		}
+	if len(all) == 0 {
+		return nil, errors.New("no tasks matched")
 	}
-	return all, errors.Join(p...)
+	return all, nil
 }
 
-func (d *double) loadDataset(set dataset, scratch string) (tasks []*task, err error) {
+func (d *double) loadDataset(ctx context.Context, set dataset, scratch string) (tasks []*task, err error) {
 	root, origin := set.Path, task{Type: "local", Source: filepath.Base(set.Path)}
-	if pin := pinnedRepo.FindStringSubmatch(set.Repo); pin != nil {
-		origin.Type, origin.GitURL, origin.Commit = "git", cmp.Or(pin[2], "https://github.com/"+pin[1]+".git"), pin[3]
-		if err := clone(origin.GitURL, origin.Commit, scratch); err != nil {
+	if repository, commit, pinned := strings.Cut(set.Repo, "@"); pinned {
+		if !strings.Contains(repository, "://") {
+			repository = "https://github.com/" + repository + ".git"
+		}
+		origin.Type, origin.GitURL, origin.Commit = "git", repository, commit
+		if err := clone(repository, commit, scratch); err != nil {
 			return nil, err
 		}
 		root = filepath.Join(scratch, set.Path)
@@ -109,12 +85,15 @@ func (d *double) loadDataset(set dataset, scratch string) (tasks []*task, err er
 			return nil, fmt.Errorf("the registry has no package %s", set.Name)
 		}
 	}
-	children, err := os.ReadDir(root)
-	for _, child := range children {
+	found, err := harbor.Scanner{Release: release}.Dir(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	for _, child := range found.Tasks {
 		t := origin
-		t.Name, t.dir = child.Name(), filepath.Join(root, child.Name())
-		if !t.load() {
-			continue
+		t.Name, t.Digest, t.dir = child.Name, child.Digest, filepath.Join(root, child.Name)
+		if text, err := os.ReadFile(filepath.Join(t.dir, "task.toml")); err == nil {
+			_ = toml.Unmarshal(text, &t.toml) // the scan has accepted it
 		}
 		if set.Name == "" {
 			t.Path = path.Join(set.Path, t.Name)
@@ -124,7 +103,7 @@ func (d *double) loadDataset(set dataset, scratch string) (tasks []*task, err er
 		}
 		tasks = append(tasks, &t)
 	}
-	return tasks, err
+	return tasks, nil
 }
 
 // clone runs git in the environment that Harbor was given, so a test sees whatever that would send.
@@ -161,68 +140,4 @@ func needLoopback(address string) error {
 		return fmt.Errorf("the double reaches loopback only, not %s", address)
 	}
 	return nil
-}
-
-var namePart = regexp.MustCompile(`^[\w-][\w.-]*$`)
-
-func (t *task) load() bool {
-	text, err := os.ReadFile(filepath.Join(t.dir, "task.toml"))
-	text = regexp.MustCompile(`\r\n?`).ReplaceAll(text, []byte("\n"))
-	if err != nil || strings.HasPrefix(string(text), "\ufeff") || toml.Unmarshal(text, &t.toml) != nil || !exists(t.dir, "environment") {
-		return false
-	}
-	if t.toml.Task != nil {
-		org, name, _ := strings.Cut(t.toml.Task.Name, "/")
-		if !namePart.MatchString(org) || !namePart.MatchString(name) || strings.Contains(t.toml.Task.Name, "..") {
-			return false
-		}
-	}
-	script := "tests/test.sh"
-	if t.toml.Environment.OS == "windows" {
-		script = "tests/test.bat"
-	}
-	tested := t.toml.Verifier.separate() || exists(t.dir, script)
-	for _, step := range t.toml.Steps {
-		dir := filepath.Join(t.dir, "steps", step.Name)
-		if !exists(dir, "instruction.md") || !tested && !step.Verifier.separate() && !exists(dir, script) {
-			return false
-		}
-	}
-	return len(t.toml.Steps) > 0 || tested && exists(t.dir, "instruction.md")
-}
-
-func filter(tasks []*task, set dataset) ([]*task, error) {
-	if len(tasks) == 0 {
-		return nil, nil
-	}
-	include, err := matchedNames(tasks, set.Include)
-	if err != nil {
-		return nil, err
-	}
-	exclude, err := matchedNames(tasks, set.Exclude)
-	tasks = slices.DeleteFunc(tasks, func(t *task) bool { return !include[t.Name] || exclude[t.Name] })
-	if set.Limit != nil {
-		tasks = tasks[:min(*set.Limit, len(tasks))]
-	}
-	return tasks, err
-}
-
-func matchedNames(tasks []*task, patterns []string) (map[string]bool, error) {
-	names := map[string]bool{}
-	for _, pattern := range patterns {
-		re, err := regexp.Compile("(?s)^" + globToRegexp(pattern, ".", false) + "$")
-		if err != nil {
-			return nil, err
-		}
-		matched := false
-		for _, t := range tasks {
-			if re.MatchString(t.Name) {
-				names[t.Name], matched = true, true
-			}
-		}
-		if !matched {
-			return nil, fmt.Errorf("no tasks matched the filter %q", pattern)
-		}
-	}
-	return names, nil
 }

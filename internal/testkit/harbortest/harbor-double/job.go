@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -33,10 +31,7 @@ func (d *double) runJob(ctx context.Context, c *config, text []byte, tasks []*ta
 	if err != nil {
 		return err
 	}
-	if earlier, err := os.ReadFile(filepath.Join(dir, "config.json")); err == nil {
-		if !bytes.Equal(earlier, text) {
-			return errors.New("the job exists and cannot be resumed with another config")
-		}
+	if exists(dir, "config.json") {
 		return errors.New("the job exists, and the double does not resume one")
 	}
 	j := &job{double: d, config: c, dir: dir, id: newUUID(), started: time.Now()}
@@ -53,7 +48,7 @@ func (d *double) runJob(ctx context.Context, c *config, text []byte, tasks []*ta
 		writeFile(filepath.Join(dir, "config.json"), text),
 		writeFile(filepath.Join(dir, "job.log"), fmt.Appendf(nil, "Running %d trials\n", len(j.planned))),
 		writeJSON(filepath.Join(dir, "lock.json"), object{
-			"schema_version": 3, "created_at": j.started.UTC(), "harbor": object{"version": "0.22.0"},
+			"schema_version": 3, "created_at": j.started.UTC(), "harbor": object{"version": release},
 			"n_concurrent_trials": c.Concurrent, "retry": c.Retry, "trials": locks,
 		}),
 		j.writeResult(nil),

@@ -1,8 +1,9 @@
 // Command harbor-double stands in for `harbor run` in tests; see package harbortest.
 //
-//	harbor-double DIR run --config FILE.json --yes
+//	harbor-double DIR run --config FILE.json --yes [FLAG]...
+//	harbor-double DIR --version
 //
-// It shares no code with the product, so that a misreading of Harbor in one shows against the other.
+// It finds and digests tasks with the product's scanner. Tests in test/harbor hold that, and the double's files, to real Harbor.
 package main
 
 import (
@@ -23,6 +24,9 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
 )
+
+// release is the one that the double imitates.
+const release = "0.22.0"
 
 var (
 	errUsage       = errors.New("usage: harbor run --config FILE.json --yes")
@@ -53,7 +57,11 @@ func main() {
 }
 
 func (d *double) run(ctx context.Context, args []string) error {
-	wellFormed := len(args) == 4 && args[0] == "run" && args[1] == "--config" && strings.HasSuffix(args[2], ".json") && args[3] == "--yes"
+	if slices.Equal(args, []string{"--version"}) {
+		fmt.Println(release)
+		return nil
+	}
+	wellFormed := len(args) >= 4 && args[0] == "run" && args[1] == "--config" && strings.HasSuffix(args[2], ".json") && args[3] == "--yes"
 	var text []byte
 	err := errUsage
 	if wellFormed {
@@ -74,7 +82,7 @@ func (d *double) run(ctx context.Context, args []string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	tasks, err := d.loadTasks(c, scratch)
+	tasks, err := d.loadTasks(ctx, c, scratch)
 	if err != nil {
 		return err
 	}
