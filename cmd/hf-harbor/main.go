@@ -52,6 +52,7 @@ func (c *command) Run(ctx context.Context, env *cli.Env) error {
 }
 
 func main() {
+	runDoctor()
 	cli.Main(cli.Program{
 		Name:    "hf-harbor",
 		Summary: "Run the trials of a Job through Harbor, and keep their checked results.",
