@@ -10,6 +10,9 @@ import (
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshhost"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshtarget"
+	"github.com/hfpipe/hfpipe/internal/payload/frames"
+	"github.com/hfpipe/hfpipe/internal/remote/delta"
+	"github.com/hfpipe/hfpipe/internal/remote/toolpack"
 )
 
 func init() {
@@ -32,10 +35,15 @@ type hostCommands struct {
 	Checkout hostCheckout `cmd:""`
 }
 
+// hostHash spares the host a sha256sum, and notices a program that was changed after it was unpacked.
 type hostHash struct{}
 
 func (hostHash) Run(env *cli.Env) error {
-	hash, err := sshhost.ToolkitHash()
+	dir, err := toolpack.ProgramDir()
+	if err != nil {
+		return err
+	}
+	hash, err := toolpack.ID(dir)
 	if err != nil {
 		return err
 	}
@@ -47,7 +55,8 @@ type hostServe struct {
 }
 
 func (c hostServe) Run(ctx context.Context, env *cli.Env) error {
-	return sshhost.Serve(ctx, sshhost.Root(c.Root), os.Stdin, env.Stdout)
+	encoders := func() []delta.Encoder { return []delta.Encoder{frames.Recompressor(false), frames.Recompressor(true)} }
+	return sshhost.Serve(ctx, sshhost.Root(c.Root), encoders, os.Stdin, env.Stdout)
 }
 
 type hostScript struct {

@@ -19,6 +19,7 @@ import (
 // An outage is a [fault.Environment] error, after which the next call connects again. A refused login is not.
 type Target interface {
 	Scheduler
+	Volumes
 
 	// Check fails unless the run could start here: the store fits, and the output is private. It writes nothing.
 	Check(ctx context.Context) error
@@ -29,10 +30,8 @@ type Target interface {
 	// Close ends the connection, if there is one, and leaves the Jobs running.
 	Close() error
 
-	Arch(ctx context.Context) (string, error)
 	ReadOutput(ctx context.Context, name string) ([]byte, error)
 	FetchOutput(ctx context.Context, dir string) error
-	Output() string
 }
 
 // Scheduler starts, watches and ends Jobs. Its methods are called one at a time, except that List may be called while Logs follows.
@@ -113,11 +112,10 @@ type Examiner interface {
 type Exam struct {
 	Args        []string // after "hf-harbor doctor"
 	Stdin       []byte
-	Files       map[string][]byte // written to its working directory, by slash-separated name
 	Environment map[string]string // a request's
 	// AfterPrepare runs the prepare script first. A Start on the same target then does not run it again.
 	AfterPrepare bool
-	// LeaveNothing is for a dry run: a toolkit that has to be sent is removed again. It must be the target's only call.
+	// LeaveNothing is for a dry run: a toolkit that has to be sent is removed again when the target is closed.
 	LeaveNothing bool
 }
 

@@ -1,12 +1,13 @@
 // Command release packs what `make install` and `make dist` ship. Unlike the system's tar, it writes the same bytes everywhere.
 //
-//	release toolkit ARCH DIR     the Job toolkit of the programs in DIR, to stdout
+//	release toolkit ARCH FLAG... the Job toolkit of this checkout, built with those flags of go build, to stdout
 //	release archive NAME DIR     DIR as a tar.gz whose top folder is NAME, to stdout
 //	release checksums FILE...    their hashes in the format of sha256sum, to stdout
 package main
 
 import (
 	"archive/tar"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +19,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
+	"github.com/hfpipe/hfpipe/internal/remote/toolpack"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 
@@ -28,14 +29,17 @@ var stamp = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 func main() {
 	var err error
 	switch args := os.Args[1:]; {
-	case len(args) == 3 && args[0] == "toolkit":
-		err = toolkit.Pack(os.Stdout, args[2], args[1])
+	case len(args) >= 2 && args[0] == "toolkit":
+		var checkout string
+		if checkout, err = os.Getwd(); err == nil {
+			err = toolpack.Build(context.Background(), os.Stdout, checkout, args[1], args[2:]...)
+		}
 	case len(args) == 3 && args[0] == "archive":
 		err = archive(os.Stdout, args[1], os.DirFS(args[2]))
 	case len(args) > 1 && args[0] == "checksums":
 		err = checksums(os.Stdout, args[1:])
 	default:
-		err = errors.New("usage: release toolkit ARCH DIR | archive NAME DIR | checksums FILE")
+		err = errors.New("usage: release toolkit ARCH [FLAG...] | archive NAME DIR | checksums FILE")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "release:", err)

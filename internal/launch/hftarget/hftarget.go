@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/bucketstore"
 	"github.com/hfpipe/hfpipe/internal/remote/hub"
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
@@ -28,12 +27,12 @@ const runLabel = "harbor-hf-run"
 
 // Target implements [launch.Target].
 type Target struct {
+	launch.StoredOutput
 	run      *launch.Run
 	client   *hub.Client
 	jobs     *hub.Jobs
 	storeID  string
 	outputID string
-	output   objects.Store
 	private  bool // both buckets exist, and were proved private by this process
 }
 
@@ -48,14 +47,13 @@ func New(run *launch.Run, getenv func(string) string) (_ *Target, err error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Retry.Notify = func(err error, wait time.Duration) {
-		run.Note("retrying", "%v; trying again in %v", err, wait.Round(time.Millisecond))
-	}
+	config.Retry.Notify = retry.Notice(run.Note)
 	t.client = hub.New(config)
 	if i := slices.IndexFunc(first.Volumes, func(v plan.Volume) bool { return !v.ReadOnly }); i >= 0 {
 		t.outputID = strings.TrimPrefix(first.Volumes[i].Bucket, hub.BucketScheme)
 	}
-	if t.output, err = bucketstore.New(t.client, t.outputID); err != nil {
+	t.RunID = run.RunID
+	if t.Volume, err = bucketstore.New(t.client, t.outputID); err != nil {
 		return nil, fault.Reject("output_invalid", "%q is no bucket for the results", t.outputID).WithHint("set artifacts.bucket to NAMESPACE/NAME")
 	}
 	t.jobs, err = t.client.Jobs(first.Namespace)
@@ -66,7 +64,7 @@ func New(run *launch.Run, getenv func(string) string) (_ *Target, err error) {
 func (t *Target) Check(ctx context.Context) error {
 	if strings.EqualFold(t.storeID, t.outputID) {
 		return fault.Reject("output_invalid", "the results would go to the store's own bucket, where a Job could then alter bundles and toolkits").
-			At(t.output.URI("")).WithHint("set artifacts.bucket to another bucket")
+			At(t.Volume.URI("")).WithHint("set artifacts.bucket to another bucket")
 	}
 	for _, request := range t.run.Requests {
 		if err := checkRequest(request); err != nil {
@@ -76,11 +74,19 @@ func (t *Target) Check(ctx context.Context) error {
 	if _, err := t.client.Flavor(ctx, t.run.Requests[0].Flavor); err != nil {
 		return err
 	}
-	return t.output.ProvePrivate(ctx, false)
+	return t.Volume.ProvePrivate(ctx, false)
 }
 
 // Arch implements [launch.Target]. The request names no architecture, and the Hub's default is amd64.
 func (t *Target) Arch(context.Context) (string, error) { return "amd64", nil }
+
+// Stage implements [launch.Target]. A Job mounts the store itself.
+func (t *Target) Stage(context.Context, []plan.Job) error { return nil }
+
+// Timing implements [launch.Target]. A mount goes on uploading after its Job has ended.
+func (t *Target) Timing() launch.Timing {
+	return launch.Timing{OutputLag: 90 * time.Second, MaxPoll: 10 * time.Second}
+}
 
 // Start implements [launch.Target].
 func (t *Target) Start(ctx context.Context, request plan.Job, secrets launch.Secrets) (launch.Job, error) {
@@ -91,7 +97,7 @@ func (t *Target) Start(ctx context.Context, request plan.Job, secrets launch.Sec
 		if err := t.run.Store.ProvePrivate(ctx, false); err != nil {
 			return launch.Job{}, err
 		}
-		if err := t.output.ProvePrivate(ctx, true); err != nil {
+		if err := t.Volume.ProvePrivate(ctx, true); err != nil {
 			return launch.Job{}, err
 		}
 		t.private = true
@@ -125,16 +131,19 @@ func (t *Target) List(ctx context.Context) ([]launch.Job, error) {
 
 var states = map[string]launch.State{
 	hub.StageRunning: launch.Running, hub.StageCompleted: launch.Succeeded, hub.StageError: launch.Failed,
-	hub.StageCanceled: launch.Cancelled, hub.StageDeleted: launch.Cancelled,
 }
 
 func (t *Target) describe(job hub.Job) launch.Job {
 	state, known := states[job.Status.Stage]
-	if !known {
+	switch {
+	case known:
+	case job.Ended(): // the Hub has several names for it
+		state = launch.Cancelled
+	default:
 		state = launch.Pending
 	}
 	return launch.Job{
-		ID: job.ID, Labels: job.Labels, Created: job.CreatedAt, Started: job.StartedAt,
+		ID: job.ID, Labels: job.Labels, Created: job.CreatedAt, Started: job.StartedAt, Ended: job.FinishedAt, Observed: job.Observed,
 		State: state, Message: job.Status.Message, URL: t.jobs.Page(job.ID),
 	}
 }

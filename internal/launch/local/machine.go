@@ -1,80 +1,79 @@
 package local
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"syscall"
+	"slices"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/harbor"
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/launch/supervise"
-	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
-	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
+	"github.com/hfpipe/hfpipe/internal/remote/toolpack"
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/sys/proc"
+	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
 // stopGrace lets hf-harbor stop Harbor and keep the trials that have finished.
 const stopGrace = time.Minute
 
-// Machine is the absolute path of a directory store on the machine where Jobs run. They read their input and bundle
+// Variables are all that a Job gets of its machine's environment.
+var Variables = slices.Concat(layout.HostVariables, layout.JobVariables, catalog.MachineVariables)
+
+// Machine is the absolute path of a directory store on the machine where Jobs run. They read their input and bundles
 // from it, and its folder "local" holds their state and their output.
 type Machine string
 
-// Jobs returns the Jobs of a run.
-func (m Machine) Jobs(runID string) supervise.Jobs {
-	return supervise.Jobs(filepath.Join(string(m), "local", "jobs", runID))
+// State returns a path in the folder "local".
+func (m Machine) State(names ...string) string {
+	return filepath.Join(append([]string{string(m), "local"}, names...)...)
 }
 
-func (m Machine) output() string { return filepath.Join(string(m), "local", "output") }
+// Jobs returns the Jobs of a run.
+func (m Machine) Jobs(runID string) supervise.Jobs { return supervise.Jobs(m.State("jobs", runID)) }
 
-// Results returns the folder that the Jobs of a run write to.
-func (m Machine) Results(runID string) string { return filepath.Join(m.output(), layout.RunDir(runID)) }
+// Output returns the output volume.
+func (m Machine) Output() string { return m.State("output") }
 
 func (m Machine) path(volume plan.Volume) string {
 	if volume.Prefix == "" {
-		return m.output()
+		return m.Output()
 	}
 	return filepath.Join(string(m), volume.Prefix)
 }
 
-// Mounts returns the directories that stand in for a request's volumes.
-func (m Machine) Mounts(request plan.Job) (mounts []launch.Mount) {
-	for _, volume := range request.Volumes {
-		mounts = append(mounts, launch.Mount{Source: m.path(volume), MountPath: volume.MountPath, ReadOnly: volume.ReadOnly})
+// Preview returns the directories that stand in for the requests' volumes, each as uri spells it.
+func (m Machine) Preview(requests []plan.Job, uri func(path string) string) (preview launch.Preview) {
+	for _, request := range requests {
+		var job launch.JobPreview
+		for _, volume := range request.Volumes {
+			job.Mounts = append(job.Mounts, launch.Mount{Source: uri(m.path(volume)), MountPath: volume.MountPath, ReadOnly: volume.ReadOnly})
+		}
+		preview.Jobs = append(preview.Jobs, job)
 	}
-	return mounts
+	return preview
 }
 
 // Process creates the output, and returns what to give to [supervise.Jobs.Start].
-// Of this process's environment the Job gets only [harbor.HostVariables], with this program's folder first on PATH.
 func (m Machine) Process(request plan.Job, secrets launch.Secrets) (supervise.Process, error) {
-	programs, err := toolkit.ProgramDir()
+	environment, _, err := jobEnvironment(request.Environment)
 	if err != nil {
 		return supervise.Process{}, err
 	}
-	environment := map[string]string{}
-	// The Job has an empty home, and Docker finds its contexts and its compose plugin in the real one.
-	if home, err := os.UserHomeDir(); err == nil {
-		if _, err := os.Stat(filepath.Join(home, ".docker")); err == nil {
-			environment["DOCKER_CONFIG"] = filepath.Join(home, ".docker")
-		}
+	if environment[layout.SpoolVariable] == "" {
+		environment[layout.SpoolVariable] = m.State("spool")
 	}
-	for _, name := range harbor.HostVariables {
-		if value, set := os.LookupEnv(name); set {
-			environment[name] = value
-		}
-	}
-	maps.Copy(environment, request.Environment)
-	environment["PATH"] = searchPath(programs, environment["PATH"])
 	for _, volume := range request.Volumes {
 		environment[volume.Variable] = m.path(volume)
 	}
@@ -82,7 +81,27 @@ func (m Machine) Process(request plan.Job, secrets launch.Secrets) (supervise.Pr
 		Labels: request.Labels, Command: request.Command, Environment: environment, Secrets: secrets,
 		Timeout: time.Duration(request.TimeoutSeconds) * time.Second, Grace: stopGrace,
 	}
-	return process, os.MkdirAll(m.output(), 0o700)
+	return process, os.MkdirAll(m.Output(), 0o700)
+}
+
+// jobEnvironment returns this process's [Variables] and the request's own, and the folder of hfpipe's programs,
+// which is first on that PATH.
+func jobEnvironment(requested map[string]string) (environment map[string]string, programs string, err error) {
+	if programs, err = toolpack.ProgramDir(); err != nil {
+		return nil, "", err
+	}
+	environment = map[string]string{}
+	if home, err := os.UserHomeDir(); err == nil { // the Job's HOME is an empty folder
+		environment[layout.HomeVariable] = home
+	}
+	for _, name := range Variables {
+		if value, set := os.LookupEnv(name); set {
+			environment[name] = value
+		}
+	}
+	maps.Copy(environment, requested)
+	environment["PATH"] = searchPath(programs, environment["PATH"])
+	return environment, programs, nil
 }
 
 // searchPath makes relative entries absolute, since the Job has another working directory.
@@ -95,33 +114,29 @@ func searchPath(first, path string) string {
 	return first
 }
 
-// ReadOutput is [launch.Target.ReadOutput].
-func (m Machine) ReadOutput(ctx context.Context, name string) ([]byte, error) {
-	output, err := dirstore.New(m.output())
+// Doctor is [launch.Examiner.Doctor] for the machine of this process.
+func Doctor(ctx context.Context, exam launch.Exam) (launch.Diagnosis, error) {
+	environment, programs, err := jobEnvironment(exam.Environment)
 	if err != nil {
-		return nil, err
+		return launch.Diagnosis{}, err
 	}
-	return objects.ReadAll(ctx, output, name, layout.MaxRecordBytes)
-}
-
-// WalkResults calls visit with each regular file of a run's results. Links are left out, so nothing outside is read.
-// name is relative to [Machine.Results].
-func (m Machine) WalkResults(ctx context.Context, runID string, visit func(name string, file *os.File) error) error {
-	root := m.Results(runID)
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		var file *os.File
-		if err == nil && entry.Type().IsRegular() {
-			file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-		}
-		if errors.Is(err, fs.ErrNotExist) { // nothing is written yet, or a running Job has moved it
-			return nil
-		}
-		if file == nil {
-			return errors.Join(err, ctx.Err())
-		}
-		defer file.Close()
-		return visit(path[len(root)+1:], file)
-	})
+	home, err := stagedir.NewScratch(os.TempDir(), "hfpipe-doctor.")
+	if err != nil {
+		return launch.Diagnosis{}, err
+	}
+	defer home.Close()
+	environment["HOME"] = home.Path()
+	cmd := proc.Command(ctx, 5*time.Second, filepath.Join(programs, "hf-harbor"), append([]string{"doctor"}, exam.Args...)...)
+	for name, value := range environment {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	var stdout, stderr bytes.Buffer
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = home.Path(), bytes.NewReader(exam.Stdin), &stdout, &stderr
+	err = cmd.Run()
+	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
+		return launch.Diagnosis{}, fault.Env("doctor_failed", "cannot run hf-harbor doctor: %w", err).WithHint("install hfpipe whole, with `make install`")
+	}
+	return launch.Diagnosis{Stdout: stdout.Bytes(), Stderr: stderr.Bytes(), ExitCode: cmd.ProcessState.ExitCode()}, ctx.Err()
 }
 
 // Forget removes the Jobs of a run, their logs and their input package. Results stay.

@@ -4,6 +4,7 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -11,9 +12,9 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -29,11 +30,25 @@ type start struct {
 	Time          time.Time         `json:"time"`
 	Session       int               `json:"session"` // the supervisor's pid
 	Scratch       string            `json:"scratch"`
+	Grace         time.Duration     `json:"grace_ns,omitempty"`
 }
 
-type end struct {
-	State   launch.State `json:"state"`
-	Message string       `json:"message,omitempty"`
+// End is how a Job ended.
+type End struct {
+	State   launch.State  `json:"state"`
+	Reason  launch.Reason `json:"reason,omitempty"`
+	Message string        `json:"message,omitempty"`
+	Time    time.Time     `json:"time,omitzero"`
+}
+
+// Failure returns the end of a Job that has failed just now.
+func Failure(reason launch.Reason, format string, args ...any) End {
+	return End{launch.Failed, reason, fmt.Sprintf(format, args...), time.Now().UTC()}
+}
+
+// Apply marks job as ended so.
+func (e End) Apply(job *launch.Job) {
+	job.State, job.Reason, job.Message, job.Ended = e.State, e.Reason, e.Message, e.Time
 }
 
 func (j Jobs) folder(id string) folder { return folder(filepath.Join(string(j), filepath.Base(id))) }
@@ -64,7 +79,7 @@ func (f folder) reserveEnd() error {
 	return os.WriteFile(f.path(reserveName), make([]byte, reserveBytes), 0o600)
 }
 
-func (f folder) writeEnd(e end) error {
+func (f folder) writeEnd(e End) error {
 	data, err := canonical.MarshalLine(e)
 	if err != nil {
 		return err
@@ -86,21 +101,14 @@ func (f folder) hold(name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX); err != nil {
+	if err := fsys.Lock(file); err != nil {
 		file.Close()
 		return nil, &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
 	}
 	return file, nil
 }
 
-func (f folder) locked(name string) bool {
-	file, err := os.Open(f.path(name))
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK)
-}
+func (f folder) locked(name string) bool { return fsys.IsLocked(f.path(name)) }
 
 // encode and decode carry orders and answers between two runs of one program. Unlike JSON, gob keeps any bytes in a path.
 func encode(w io.Writer, v any) error { return gob.NewEncoder(w).Encode(v) }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
+	"github.com/hfpipe/hfpipe/internal/sys/proc"
 	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 )
@@ -62,6 +63,18 @@ func Serve(ctx context.Context, orders io.Reader, answers io.Writer) error {
 	return s.folder.writeEnd(ended)
 }
 
+// Foreground supervises p in this process, for a scheduler that has started it, and appends to the log in dir.
+// Cancelling ctx cancels the Job. If p still runs from an earlier call, on any machine that shares dir, it waits for that.
+func Foreground(ctx context.Context, dir string, p Process) End {
+	scratch, err := stagedir.NewScratch(os.TempDir(), scratchPrefix)
+	if err != nil {
+		return Failure(launch.NotStarted, "it could not start: %v", err)
+	}
+	defer scratch.Close()
+	s := supervisor{order: order{Process: p}, folder: folder(dir), scratch: scratch}
+	return s.run(ctx)
+}
+
 // closeInherited lets go of what the submitter's shell had open, such as a pipe that somebody reads to its end, or a lock.
 // Go's own descriptors are all close-on-exec.
 func closeInherited() {
@@ -96,17 +109,17 @@ func (s *supervisor) claim() (err error) {
 	if s.lock, err = draft.hold(supervisorLock); err != nil {
 		return err
 	}
-	began := start{"hfpipe/local-job/v1", s.Labels, time.Now().UTC(), os.Getpid(), s.scratch.Path()}
-	if err := cmp.Or(os.WriteFile(draft.path(logName), nil, 0o600), draft.reserveEnd(), draft.write(startName, began)); err != nil {
+	began := start{"hfpipe/local-job/v1", s.Labels, time.Now().UTC(), os.Getpid(), s.scratch.Path(), s.Grace}
+	if err := cmp.Or(os.WriteFile(draft.path(LogName), nil, 0o600), draft.reserveEnd(), draft.write(startName, began)); err != nil {
 		return err
 	}
 	s.folder = s.Jobs.folder(ID(s.Labels))
 	return os.Rename(dir.Path(), string(s.folder))
 }
 
-func (s *supervisor) run(ctx context.Context) end {
-	failed := func(err error) end { return end{launch.Failed, "it could not start: " + err.Error()} }
-	log, err := os.OpenFile(s.folder.path(logName), os.O_WRONLY|os.O_APPEND, 0)
+func (s *supervisor) run(ctx context.Context) End {
+	failed := func(err error) End { return Failure(launch.NotStarted, "it could not start: %v", err) }
+	log, err := os.OpenFile(s.folder.path(LogName), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return failed(err)
 	}
@@ -135,6 +148,7 @@ func (s *supervisor) run(ctx context.Context) end {
 	killAll(os.Getpid())
 	_ = output.SetReadDeadline(time.Now().Add(drainLimit))
 	<-copied
+	ended.Time = time.Now().UTC()
 	return ended
 }
 
@@ -169,7 +183,7 @@ func (s *supervisor) spawn(output *os.File) (pid int, err error) {
 }
 
 // watch returns when the Job's first process has ended, by itself or because it had to.
-func (s *supervisor) watch(ctx context.Context, pid int) end {
+func (s *supervisor) watch(ctx context.Context, pid int) End {
 	exited := make(chan syscall.WaitStatus, 1)
 	go reap(pid, exited)
 	var timeout <-chan time.Time
@@ -180,24 +194,32 @@ func (s *supervisor) watch(ctx context.Context, pid int) end {
 	for {
 		select {
 		case status := <-exited:
+			s.awaitOrphans()
 			return endOf(status)
 		case <-timeout:
-			return s.stop(pid, exited, end{launch.Failed, fmt.Sprintf("it passed its timeout of %v", s.Timeout)})
+			return s.stop(pid, exited, Failure(launch.TimedOut, "it passed its timeout of %v", s.Timeout))
 		case <-ctx.Done():
-			return s.stop(pid, exited, end{launch.Cancelled, "its supervisor was told to stop"})
+			return s.stop(pid, exited, End{State: launch.Cancelled, Message: "its supervisor was told to stop"})
 		case <-ticks:
 			if _, err := os.Stat(s.folder.path(cancelName)); err == nil {
-				return s.stop(pid, exited, end{State: launch.Cancelled})
+				return s.stop(pid, exited, End{State: launch.Cancelled})
 			}
 			if _, err := os.Stat(string(s.folder)); errors.Is(err, fs.ErrNotExist) { // nothing could ever cancel it
-				return s.stop(pid, exited, end{State: launch.Cancelled})
+				return s.stop(pid, exited, End{State: launch.Cancelled})
 			}
 		}
 	}
 }
 
-func (s *supervisor) stop(group int, exited <-chan syscall.WaitStatus, reason end) end {
-	_ = syscall.Kill(-group, syscall.SIGTERM)
+// awaitOrphans gives the grace period to the process groups that the Job's first process has left in this session.
+// Harbor is one: it gets SIGTERM when its parent dies, and then stops its sandboxes. A second signal would interrupt that.
+func (s *supervisor) awaitOrphans() {
+	session, _ := unix.Getsid(0)
+	awaitExit(s.Grace, func(p process) bool { return p.parent == os.Getpid() && p.session == session && p.group == p.pid })
+}
+
+func (s *supervisor) stop(group int, exited <-chan syscall.WaitStatus, reason End) End {
+	_ = proc.Group(group).Terminate()
 	select {
 	case <-exited:
 	case <-time.After(s.Grace):
@@ -218,12 +240,12 @@ func reap(pid int, exited chan<- syscall.WaitStatus) {
 	}
 }
 
-func endOf(status syscall.WaitStatus) end {
+func endOf(status syscall.WaitStatus) End {
 	switch {
 	case status.Signaled():
-		return end{launch.Failed, fmt.Sprintf("it died of signal %d (%v)", int(status.Signal()), status.Signal())}
+		return Failure(launch.Signalled, "it died of signal %d (%v)", int(status.Signal()), status.Signal())
 	case status.ExitStatus() != 0:
-		return end{launch.Failed, fmt.Sprintf("it exited with %d", status.ExitStatus())}
+		return Failure(launch.Exited, "it exited with %d", status.ExitStatus())
 	}
-	return end{State: launch.Succeeded}
+	return End{State: launch.Succeeded}
 }

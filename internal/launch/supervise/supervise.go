@@ -27,12 +27,14 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// The files of a Job's folder.
+// LogName is the file in a Job's folder that has its stdout and stderr.
+const LogName = "log"
+
+// The other files of a Job's folder.
 const (
 	startName      = "start.json"
 	endName        = "end.json"
 	reserveName    = "end.reserved"
-	logName        = "log"
 	cancelName     = "cancel"
 	supervisorLock = "supervisor.lock"
 	processLock    = "process.lock" // the Job's processes inherit it
@@ -144,38 +146,50 @@ func (j Jobs) Inspect(id string) (launch.Job, error) {
 	if err := f.read(startName, &began); err != nil {
 		return launch.Job{}, err
 	}
-	job := launch.Job{ID: id, Labels: began.Labels, Created: began.Time, Started: began.Time, State: launch.Running}
+	job := launch.Job{ID: id, Labels: began.Labels, Created: began.Time, Started: began.Time, Observed: time.Now().UTC(), State: launch.Running}
 	supervised := f.locked(supervisorLock) // asked first: a supervisor writes the end before it lets go
-	var ended end
+	var ended End
 	switch err := f.read(endName, &ended); {
 	case err == nil:
-		job.State, job.Message = ended.State, ended.Message
+		ended.Apply(&job)
 	case !errors.Is(err, fs.ErrNotExist):
 		return launch.Job{}, err
 	case supervised:
 	case f.locked(processLock):
 		job.Message = "its supervisor is gone, so it has no log and no timeout"
 	default:
-		job.State, job.Message = launch.Failed, "its supervisor was killed, or the machine restarted"
+		job.State, job.Reason, job.Message = launch.Failed, launch.Lost, "its supervisor was killed, or the machine restarted"
 	}
 	return job, nil
 }
 
 // Logs copies a Job's stdout and stderr to w. With follow it goes on until the Job has ended.
 func (j Jobs) Logs(ctx context.Context, id string, follow bool, w io.Writer) error {
-	log, err := os.Open(j.folder(id).path(logName))
+	f := j.folder(id)
+	return CopyLog(string(f), w, func() (bool, error) {
+		if !follow || !f.locked(supervisorLock) {
+			return false, nil
+		}
+		return true, retry.Sleep(ctx, pollInterval)
+	})
+}
+
+// CopyLog copies the log in a Job's folder to w. It goes on for as long as more, which also paces it, reports true.
+func CopyLog(dir string, w io.Writer, more func() (bool, error)) error {
+	log, err := os.Open(folder(dir).path(LogName))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	for {
-		more := follow && j.folder(id).locked(supervisorLock)
-		if _, err := io.Copy(w, log); err != nil || !more {
+	for last := false; ; {
+		if _, err := io.Copy(w, log); err != nil || last {
 			return err
 		}
-		if err := retry.Sleep(ctx, pollInterval); err != nil {
+		again, err := more()
+		if err != nil {
 			return err
 		}
+		last = !again
 	}
 }
 
@@ -199,14 +213,15 @@ func (j Jobs) Cancel(ctx context.Context, id string) error {
 	}
 	// The supervisor was killed. While a process of the Job holds its lock, the session's number is still the Job's.
 	orphaned := f.locked(processLock)
-	if orphaned {
+	if orphaned { // it got SIGTERM when its supervisor died
+		awaitExit(began.Grace, func(p process) bool { return p.session == began.Session && p.group == p.pid })
 		killAll(began.Session)
 	}
 	_ = stagedir.RemoveTree(began.Scratch)
 	if !orphaned {
 		return nil
 	}
-	return f.write(endName, end{launch.Cancelled, "cancelled after its supervisor was killed"})
+	return f.write(endName, End{State: launch.Cancelled, Message: "cancelled after its supervisor was killed", Time: time.Now().UTC()})
 }
 
 // Discard cancels a Job and deletes it with its log, so that its labels are free again.

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/hfpipe/hfpipe/internal/sys/meter"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 )
 
@@ -32,12 +33,14 @@ type Server struct {
 	Config string // for ssh -F
 	Port   int
 
-	program               string
-	listener              net.Listener
-	connections, received atomic.Int64
-	sessions              sync.WaitGroup
-	mu                    sync.Mutex
-	open                  map[net.Conn]bool
+	program                     string
+	listener                    net.Listener
+	connections, received, sent atomic.Int64
+	cutReceived, cutSent        atomic.Int64 // the counts at which to cut, or 0
+	away                        atomic.Bool
+	sessions                    sync.WaitGroup
+	mu                          sync.Mutex
+	open                        map[net.Conn]bool
 }
 
 // Start returns a server that ends with the test.
@@ -156,6 +159,10 @@ func (s *Server) accept() {
 		if err != nil {
 			return
 		}
+		if s.away.Load() {
+			conn.Close()
+			continue
+		}
 		s.connections.Add(1)
 		s.mu.Lock()
 		s.open[conn] = true
@@ -172,24 +179,46 @@ func (s *Server) serve(conn net.Conn) {
 		s.mu.Unlock()
 	}()
 	cmd := exec.Command(s.program, "-i", "-f", filepath.Join(s.Dir, "sshd_config"), "-E", filepath.Join(s.Dir, "sshd.log"))
-	cmd.Env, cmd.Stdout = []string{}, conn
+	cmd.Env, cmd.Stdout = []string{}, io.MultiWriter(conn, tally(conn, &s.sent, &s.cutSent))
 	stdin, err := cmd.StdinPipe()
 	if err != nil || cmd.Start() != nil {
 		return
 	}
 	s.sessions.Go(func() {
-		_, _ = io.Copy(stdin, io.TeeReader(conn, tally{&s.received}))
+		_, _ = io.Copy(stdin, io.TeeReader(conn, tally(conn, &s.received, &s.cutReceived)))
 		stdin.Close()
 	})
 	_ = cmd.Wait()
 }
 
-type tally struct{ *atomic.Int64 }
-
-func (t tally) Write(p []byte) (int, error) {
-	t.Add(int64(len(p)))
-	return len(p), nil
+// tally counts bytes, and closes conn when the count passes cut.
+func tally(conn net.Conn, count, cut *atomic.Int64) meter.Func {
+	return func(n int64) {
+		if now, limit := count.Add(n), cut.Load(); limit > 0 && now >= limit && cut.CompareAndSwap(limit, 0) {
+			conn.Close()
+		}
+	}
 }
+
+// CutAfter cuts a connection once, when so many more bytes have been received or sent. 0 sets no limit.
+func (s *Server) CutAfter(received, sent int64) {
+	if received > 0 {
+		s.cutReceived.Store(s.received.Load() + received)
+	}
+	if sent > 0 {
+		s.cutSent.Store(s.sent.Load() + sent)
+	}
+}
+
+// SetAway begins or ends an outage: connections are cut, and new ones are closed at once.
+func (s *Server) SetAway(away bool) {
+	if s.away.Store(away); away {
+		s.Drop()
+	}
+}
+
+// Sent returns how many bytes the server has sent so far.
+func (s *Server) Sent() int64 { return s.sent.Load() }
 
 // Connections returns how many connections were made so far.
 func (s *Server) Connections() int { return int(s.connections.Load()) }

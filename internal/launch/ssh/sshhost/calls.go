@@ -2,7 +2,7 @@
 //
 //	ROOT/toolkits/HASH/   the programs
 //	ROOT/store/           a [local.Machine]: bundles, input packages, the Jobs' state and logs, and their results
-//	ROOT/tasks/RUN_ID/    the workspace, which is never deleted
+//	ROOT/tasks/RUN_ID/    the workspace, which only a collection of results deletes
 //	ROOT/runs/RUN_ID/     locks, and a script while it runs
 //
 // Nothing of ours lies in the workspace, so `git clone` finds it empty and `git clean` cannot lose a Job.
@@ -15,21 +15,19 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/local"
-	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshlink"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/workspace"
+	"github.com/hfpipe/hfpipe/internal/remote/sshlink"
 	"github.com/hfpipe/hfpipe/pkg/plan"
-	"github.com/hfpipe/hfpipe/pkg/source"
 )
 
-// The calls. A string argument is a run id, unless it says otherwise.
+// The calls, beside those of a store. A string argument is a run id.
 const (
-	PutObject sshlink.Method[Object, Done]      = "put-object"
-	HasBundle sshlink.Method[source.Lock, bool] = "has-bundle"
-	PutBundle sshlink.Method[source.Lock, Done] = "put-bundle" // uploads a bundle stream
+	Doctor  sshlink.Method[DoctorOrder, launch.Diagnosis]            = "doctor" // downloads a line for each step
+	Collect sshlink.Method[launch.CollectOptions, []launch.Leftover] = "collect"
 
 	// Start prepares, verifies, starts the controller and waits until it is ready. It downloads a line for each step.
 	Start sshlink.Method[StartOrder, launch.Job] = "start"
-	// Abandon follows a Start that was cancelled. It ends what that one started, and returns its error.
+	// Abandon follows a Start or a Doctor that was cancelled. It ends what that one started, and returns its error.
 	Abandon sshlink.Method[string, Done] = "abandon"
 	// StopStart makes the Start of another connection fail, and waits for that.
 	StopStart sshlink.Method[string, Done]         = "stop-start"
@@ -38,25 +36,10 @@ const (
 	Forget    sshlink.Method[string, Done]         = "forget"
 	List      sshlink.Method[string, []launch.Job] = "list"
 	Logs      sshlink.Method[LogOrder, Done]       = "logs" // downloads the log
-
-	ReadOutput  sshlink.Method[string, Output] = "read-output"  // takes the file's name
-	FetchOutput sshlink.Method[string, Done]   = "fetch-output" // downloads a tar of regular files
 )
 
 // Done is the result of a call that has none.
 type Done bool
-
-// Object is a file of the input package.
-type Object struct {
-	Key  string
-	Data []byte
-}
-
-// Output is a small file of the results.
-type Output struct {
-	Found bool
-	Data  []byte
-}
 
 // JobName names a Job.
 type JobName struct{ RunID, ID string }
@@ -77,6 +60,12 @@ type ScriptOrder struct {
 	Timeout    time.Duration
 }
 
+// DoctorOrder asks for the doctor. Prepare is used only with [launch.Exam.AfterPrepare].
+type DoctorOrder struct {
+	Exam    launch.Exam
+	Prepare ScriptOrder
+}
+
 // StartOrder asks for a Job.
 type StartOrder struct {
 	Prepare      ScriptOrder
@@ -93,7 +82,9 @@ func (r Root) Machine() local.Machine { return local.Machine(path.Join(string(r)
 
 // Workspace returns the workspace of a run.
 func (r Root) Workspace(runID string, repository workspace.Repository) workspace.Workspace {
-	return workspace.Workspace{Path: path.Join(string(r), "tasks", runID), TaskBranch: "hfpipe/" + runID, Repository: repository}
+	return workspace.Workspace{Path: path.Join(r.workspaces(), runID), TaskBranch: "hfpipe/" + runID, Repository: repository}
 }
+
+func (r Root) workspaces() string { return path.Join(string(r), "tasks") }
 
 func (r Root) state(runID string) string { return path.Join(string(r), "runs", runID) }

@@ -3,13 +3,12 @@ package sshhost
 import (
 	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/launch/local"
+	"github.com/hfpipe/hfpipe/internal/sys/proc"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -19,18 +18,14 @@ const (
 	printVariables = `printf '\0hfpipe\0'; for name; do [ -z "${!name+set}" ] || printf '%s=%s\0' "$name" "${!name}"; done`
 )
 
-// adoptLoginEnvironment takes the variables that Harbor may see from a login shell, since sshd's PATH rarely finds Harbor.
+// adoptLoginEnvironment takes the variables that a Job gets from a login shell, since sshd's PATH rarely finds Harbor.
 // It follows the prepare script, which may have changed the profile.
 func adoptLoginEnvironment(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(limited, "bash", append([]string{"-l", "-c", printVariables, "bash"}, harbor.HostVariables...)...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.WaitDelay = time.Second // for a child of the profile that holds the pipe
-	out, _ := cmd.Output()      // the marker tells whether it worked
-	if cmd.Process != nil {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-	}
+	const pipeGrace = time.Second // for a child of the profile that holds the pipe
+	cmd := proc.Command(limited, pipeGrace, "bash", append([]string{"-l", "-c", printVariables, "bash"}, local.Variables...)...)
+	out, _ := cmd.Output() // the marker tells whether it worked
 	_, variables, found := strings.Cut(string(out), "\x00hfpipe\x00")
 	if ctx.Err() != nil {
 		return ctx.Err()

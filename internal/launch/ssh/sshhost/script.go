@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshlink"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/workspace"
 	"github.com/hfpipe/hfpipe/internal/launch/supervise"
+	"github.com/hfpipe/hfpipe/internal/remote/sshlink"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -73,7 +73,7 @@ func (h *host) runScript(ctx context.Context, step string, order ScriptOrder) er
 		failure = fault.Env(step+"_cancelled", "the %s script was cancelled", step)
 	case job.State == launch.Succeeded:
 		return nil
-	case strings.Contains(job.Message, "timeout"):
+	case job.Reason == launch.TimedOut:
 		failure = fault.Env(step+"_timeout", "the %s script did not finish in %s", step, order.Timeout)
 	default:
 		failure = fault.Reject(step+"_failed", "the %s script failed%s", step, because(job))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,14 +14,14 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hfpipe/hfpipe/internal/launch"
-	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshlink"
+	"github.com/hfpipe/hfpipe/internal/launch/local"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/workspace"
 	"github.com/hfpipe/hfpipe/internal/launch/supervise"
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/remote/sshlink"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -33,45 +34,71 @@ const (
 )
 
 func (h *host) start(ctx context.Context, order StartOrder, steps sshlink.Stream) (job launch.Job, err error) {
+	err = h.exclusively(ctx, order.Request.RunID, steps, func(existing []launch.Job) (err error) {
+		if i := slices.IndexFunc(existing, func(j launch.Job) bool { return j.ID == supervise.ID(order.Request.Labels) }); i >= 0 {
+			job = existing[i]
+			job.Adopted = true
+			return nil
+		}
+		if err := h.prepare(ctx, order.Prepare, steps); err != nil {
+			return err
+		}
+		job, err = h.startController(ctx, order, h.root.Workspace(order.Request.RunID, order.Prepare.Repository).Path)
+		return err
+	})
+	return job, err
+}
+
+func (h *host) doctor(ctx context.Context, order DoctorOrder, steps sshlink.Stream) (_ launch.Diagnosis, err error) {
+	if order.Exam.AfterPrepare {
+		err = h.exclusively(ctx, order.Prepare.RunID, steps, func([]launch.Job) error { return h.prepare(ctx, order.Prepare, steps) })
+	} else {
+		err = adoptLoginEnvironment(ctx)
+	}
+	if err != nil {
+		return launch.Diagnosis{}, err
+	}
+	return local.Doctor(ctx, order.Exam)
+}
+
+// exclusively calls work with the run's Jobs, while no other connection prepares or starts the run.
+func (h *host) exclusively(ctx context.Context, runID string, steps io.Writer, work func(existing []launch.Job) error) (err error) {
 	h.starting.Lock()
 	defer h.starting.Unlock()
 	h.created = ""
 	defer func() { h.failure = err }()
-	lock, err := h.lock(ctx, order.Request.RunID, "prepare", sync.OnceFunc(func() { fmt.Fprintln(steps, "waiting for another submit of this run") }))
+	lock, err := h.lock(ctx, runID, "prepare", sync.OnceFunc(func() { fmt.Fprintln(steps, "waiting for another submit of this run") }))
 	if err != nil {
-		return job, err
+		return err
 	}
 	defer lock.Close()
-	jobs := h.root.Machine().Jobs(order.Request.RunID)
-	existing, err := jobs.List()
+	existing, err := h.root.Machine().Jobs(runID).List()
 	if err != nil {
-		return job, err
+		return err
 	}
-	for _, other := range existing {
-		if other.ID == supervise.ID(order.Request.Labels) {
-			other.Adopted = true
-			return other, nil
-		}
-		h.prepared = h.prepared || !other.State.Ended() // nothing is prepared under a running Job
-	}
-	space := h.root.Workspace(order.Request.RunID, order.Prepare.Repository)
+	// The script never runs under a live Job.
+	h.prepared = h.prepared || slices.ContainsFunc(existing, func(job launch.Job) bool { return !job.State.Ended() })
+	return work(existing)
+}
+
+// prepare runs the script unless that is done, and verifies the workspace.
+func (h *host) prepare(ctx context.Context, order ScriptOrder, steps io.Writer) error {
+	space := h.root.Workspace(order.RunID, order.Repository)
 	if !h.prepared {
 		fmt.Fprintln(steps, "preparing the workspace", fault.Quote(space.Path))
 		if err := os.MkdirAll(space.Path, 0o700); err != nil {
-			return job, fault.Env("workspace_unwritable", "cannot create the workspace: %w", err)
+			return fault.Env("workspace_unwritable", "cannot create the workspace: %w", err)
 		}
-		if err := h.runScript(ctx, "prepare", order.Prepare); err != nil {
-			return job, err
+		if err := h.runScript(ctx, "prepare", order); err != nil {
+			return err
 		}
 	}
 	if err := adoptLoginEnvironment(ctx); err != nil {
-		return job, err
+		return err
 	}
-	if err := verify(ctx, space, order.Prepare.Secrets); err != nil {
-		return job, err
-	}
-	h.prepared = true
-	return h.startController(ctx, order, space.Path)
+	err := verify(ctx, space, order.Secrets)
+	h.prepared = h.prepared || err == nil
+	return err
 }
 
 // lock keeps two connections from running one step of a run at once. It dies with this process, so it is never stale.
@@ -85,12 +112,11 @@ func (h *host) lock(ctx context.Context, runID, step string, waiting func()) (*o
 		return nil, err
 	}
 	err = await(ctx, func() (bool, error) {
-		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if !errors.Is(err, unix.EWOULDBLOCK) {
-			return true, err
+		taken, err := fsys.TryLock(file)
+		if !taken && err == nil {
+			waiting()
 		}
-		waiting()
-		return false, nil
+		return taken, err
 	})
 	if err != nil {
 		file.Close()

@@ -4,13 +4,10 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
-	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
 )
 
@@ -111,16 +108,11 @@ func TestTheToolkitIsUploadedOnlyWhenItDiffers(t *testing.T) {
 	f.must(os.Remove(f.kitDir() + "/hf-job"))
 	f.write(f.kitDir()+"/hf-job", "#!/bin/sh\nexit 1\n")
 	f.must(os.RemoveAll(f.root + "/store"))
-	damaged := slices.Clone(kit.tar)
-	damaged[512+2] ^= 1
-	f.must(f.store.Put(t.Context(), toolkit.Key(kit.hash), objects.Bytes(damaged)))
-	_, err := f.submit(t.Context())
-	f.failedClosed(err, "store_conflict")
-
-	f.must(f.store.Delete(t.Context(), toolkit.Key(kit.hash)))
-	f.must(f.store.Put(t.Context(), toolkit.Key(kit.hash), objects.Bytes(kit.tar)))
-	if sent := upload(); sent < int64(len(kit.tar)) || sent > int64(len(kit.tar))*3/2 {
-		t.Errorf("%d bytes went to replace a toolkit of %d", sent, len(kit.tar))
+	agent, err := os.Stat(kit.dir + "/hf-launch")
+	f.must(err)
+	f.server.CutAfter(agent.Size()*8/10, 0) // the upload goes on where it was cut
+	if sent := upload(); sent < agent.Size() || sent > agent.Size()*12/10 || !f.wasTold("the connection was lost") {
+		t.Errorf("%d bytes went to replace a toolkit of %d, and the user was told %q", sent, agent.Size(), f.told)
 	}
 	if left, _ := os.ReadDir(f.root + "/toolkits"); len(left) != 1 {
 		t.Errorf("the uploads left %v", left)

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -22,9 +21,9 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
-	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
+	"github.com/hfpipe/hfpipe/internal/remote/toolpack"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 	"github.com/hfpipe/hfpipe/internal/testkit/sshtest"
@@ -58,6 +57,7 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(shared)
 	for name, value := range map[string]string{
 		"SETUP_KEY": prepareSecret, "SETUP_PIN": shortSecret, "AMBIENT": "ambient-canary", "GH_TOKEN": "git-canary-1", "ALIAS": "git-canary-1",
+		"HFPIPE_CACHE": shared + "/cache", "HFPIPE_RETRY_DELAY": "20ms",
 	} {
 		_ = os.Setenv(name, value)
 	}
@@ -69,7 +69,6 @@ var kit struct {
 	sync.Once
 	err       error
 	dir, hash string
-	tar       []byte
 }
 
 func buildKit(bin string) error {
@@ -81,7 +80,7 @@ func buildKit(bin string) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range toolkit.Filters {
+	for _, name := range toolpack.Filters {
 		program := emptyProgram(agent)
 		if name == "hf-launch" {
 			program = agent
@@ -97,9 +96,7 @@ func buildKit(bin string) error {
 			return fmt.Errorf("the far side does not build with the race detector: %w\n%s", err, out)
 		}
 	}
-	var tar bytes.Buffer
-	err = toolkit.Pack(&tar, kit.dir, runtime.GOARCH)
-	kit.tar, kit.hash = tar.Bytes(), objects.Bytes(tar.Bytes()).SHA256
+	kit.hash, err = toolpack.ID(kit.dir)
 	return err
 }
 
@@ -135,7 +132,7 @@ func setUp(t *testing.T) *fixture {
 	var err error
 	f.store, err = dirstore.New(filepath.Join(t.TempDir(), "store"))
 	f.must(errors.Join(err, f.store.ProvePrivate(t.Context(), true), os.MkdirAll(f.kitDir(), 0o700)))
-	for _, name := range append([]string{"hf-job"}, toolkit.Filters...) { // spares most tests the upload
+	for _, name := range append([]string{"hf-job"}, toolpack.Filters...) { // spares most tests the upload
 		f.must(os.Link(filepath.Join(kit.dir, name), filepath.Join(f.kitDir(), name)))
 	}
 	f.write(f.server.Home+"/.profile", "echo a noisy profile; read -r _; export HOST_ONLY=1 DOCKER_HOST=from-the-profile; sleep 600 >/dev/null 2>&1 &\n")
@@ -147,6 +144,7 @@ func setUp(t *testing.T) *fixture {
 		Environment: map[string]string{"HFPIPE_ATTEMPT": "1", "CONTROLLER": "beat; exec sleep 600"},
 		Volumes:     []plan.Volume{{Variable: "HFPIPE_OUTPUT"}},
 	}
+	f.request.Volumes = append(f.request.Volumes, plan.Volume{Variable: "HFPIPE_INPUT", Prefix: runstore.InputFolder(f.request)})
 	f.must(runstore.WriteInput(t.Context(), f.store, f.request, plan.Package{"manifest.yaml": []byte("a stand-in")}))
 	t.Cleanup(f.audit)
 	return f
@@ -194,11 +192,12 @@ func (f *fixture) open() *target {
 	f.must(err)
 	address := "ssh://" + sshtest.Host + "/~/" + filepath.Base(f.root)
 	opened, err := Open(f.Context(), &launch.Run{
-		Record: runstore.Record{RunID: runID, Target: address, Options: options, Toolkit: kit.hash, Requests: []plan.Job{f.request}},
+		Record: runstore.Record{RunID: runID, Target: address, Options: options, Requests: []plan.Job{f.request}},
 		Store:  f.store, Reporter: f,
 	})
 	f.must(err)
 	f.Cleanup(func() { opened.Close() })
+	opened.(*target).session.Programs = kit.dir
 	return opened.(*target)
 }
 
@@ -207,6 +206,9 @@ func (f *fixture) submit(ctx context.Context) (job launch.Job, err error) {
 	t := f.open()
 	defer t.Close()
 	if err = t.Check(ctx); err == nil {
+		err = t.Stage(ctx, []plan.Job{f.request})
+	}
+	if err == nil {
 		job, err = t.Start(ctx, f.request, launch.Secrets{"JOB_KEY": jobSecret})
 	}
 	f.Note("", "%v", err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -13,11 +14,12 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/run/storepath"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
-	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
+	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
 
@@ -94,12 +96,16 @@ func TestARunOutlivesItsConnectionsAndIsPreparedOnce(t *testing.T) {
 		t.Errorf("the log is %q, %v", log.String(), err)
 	}
 
-	results := t.TempDir()
-	f.must(target.FetchOutput(t.Context(), results))
-	if files := launchtest.Files(t, results); len(files) != 2 || len(files["controller/attempt-1/a 'file'"]) != 600000 {
-		t.Errorf("fetched %d files", len(files))
+	files, err := target.ListOutput(t.Context(), "runs/run-1")
+	if err != nil || len(files) != 2 {
+		t.Fatalf("the output has %v: %v", files, err)
 	}
-	if _, err := target.ReadOutput(t.Context(), "runs/run-1/absent"); !errors.Is(err, objects.ErrNotFound) {
+	rest, err := target.OpenOutput(t.Context(), "runs/run-1/controller/attempt-1/a 'file'", 1000)
+	f.must(err)
+	if n, err := io.Copy(io.Discard, rest); n != 599000 || errors.Join(err, rest.Close()) != nil {
+		t.Errorf("read %d bytes: %v", n, err)
+	}
+	if _, err := target.OpenOutput(t.Context(), "runs/run-1/absent", 0); !errors.Is(err, objects.ErrNotFound) {
 		t.Error(err)
 	}
 }
@@ -186,6 +192,7 @@ func TestABundleTravelsOncePerDigest(t *testing.T) {
 	_, err = bundles.Put(t.Context(), reader, store.PutOptions{})
 	f.must(err)
 	f.request.SourceLock = manifest.Summary.Lock()
+	f.request.Volumes = append(f.request.Volumes, plan.Volume{Variable: "HFPIPE_SOURCE", Prefix: storepath.Bundles + "/" + manifest.Summary.ContentDigest[len("sha256:"):]})
 	for attempt, wantPayloads := range []int64{1, 0} {
 		f.request.Labels["attempt"] = fmt.Sprint(attempt)
 		before := f.server.Received()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"net/url"
 	"os"
 	"regexp"
@@ -17,6 +16,8 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/workspace"
 	"github.com/hfpipe/hfpipe/internal/remote/anongit"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
+	"github.com/hfpipe/hfpipe/internal/text/record"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/internal/text/shell"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -44,7 +45,7 @@ type Flags struct {
 	WorkspaceRepo   string         `group:"ssh" nonempty:"" placeholder:"REPO" help:"Check out this public repository, a GitHub owner/name or an https URL (default: the run's Git source)."`
 	WorkspaceBranch string         `group:"ssh" nonempty:"" placeholder:"BRANCH" help:"The branch to start from."`
 	WorkspaceCommit string         `group:"ssh" nonempty:"" placeholder:"COMMIT" help:"The commit to start from; with a branch, the commit that it must be at."`
-	SSHConfig       string         `group:"ssh" nonempty:"" placeholder:"FILE" name:"ssh-config" help:"Have ssh read this file in place of ~/.ssh/config."`
+	SSHConfig       string         `group:"ssh" nonempty:"" placeholder:"FILE" name:"ssh-config" help:"Have ssh read this file in place of ~/.ssh/config (default: $HFPIPE_SSH_CONFIG)."`
 }
 
 // Options are what launch.json keeps for the target: the text of the scripts, and the names of their secrets.
@@ -123,14 +124,8 @@ func parseOptions(data json.RawMessage) (Options, error) {
 	if len(data) == 0 {
 		return o, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&o)
-	if err == nil && o.SchemaVersion != optionsSchema {
-		err = errors.New("schema_version is not " + optionsSchema)
-	}
-	if err != nil {
-		return o, fault.Reject("record_invalid", "the run's options are not those of an SSH target: %w", err)
+	if err := record.Parse(data, &o, "record_invalid", "record_invalid", optionsSchema); err != nil {
+		return o, err
 	}
 	return o, o.validate()
 }
@@ -146,7 +141,7 @@ func (o Options) validate() error {
 		if !shell.IsName(name) { // it is not echoed: it may be NAME=VALUE
 			return fault.Usage("--prepare-env takes the name of a variable: letters, digits and _").WithHint("export the value, and give only the name")
 		}
-		if plan.IsGitCredential(name) {
+		if secretscan.IsGitCredential(strings.TrimPrefix(name, plan.SecretVariable(""))) {
 			return gitCredential(name)
 		}
 	}

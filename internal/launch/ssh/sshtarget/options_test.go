@@ -1,12 +1,8 @@
 package sshtarget
 
 import (
-	"archive/tar"
-	"bytes"
 	"encoding/json"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -91,21 +87,6 @@ func TestTheWorkspacesRepository(t *testing.T) {
 	}
 	if _, err := (Options{WorkspaceBranch: "main"}).repository(source.Source{Type: source.Bundle}, ""); fault.KindOf(err) != fault.Misuse {
 		t.Error(err)
-	}
-}
-
-func TestFetchedResultsStayInTheirDirectory(t *testing.T) {
-	for _, header := range []tar.Header{{Name: "../out"}, {Name: "link", Typeflag: tar.TypeSymlink, Linkname: ".."}} {
-		var archive bytes.Buffer
-		writer := tar.NewWriter(&archive)
-		if err := writer.WriteHeader(&header); err != nil || writer.Close() != nil {
-			t.Fatal(err)
-		}
-		parent := t.TempDir()
-		err := unpack(&archive, filepath.Join(parent, "dir"), func(_, _ int64) {})
-		if left, _ := os.ReadDir(parent); fault.CodeOf(err) != "results_invalid" || len(left) > 0 {
-			t.Errorf("%s: got %v, and %v", header.Name, err, left)
-		}
 	}
 }
 

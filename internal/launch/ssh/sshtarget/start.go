@@ -10,8 +10,8 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshhost"
-	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshlink"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/workspace"
+	"github.com/hfpipe/hfpipe/internal/remote/sshlink"
 	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -31,14 +31,11 @@ func (t *target) checkScripts() error {
 		known = append(known, secretscan.Secret{Name: name, Value: strings.TrimSpace(secrets[name])})
 	}
 	var faults fault.List
-	space := t.root().Workspace(t.run.RunID, t.repository)
+	space := sshhost.Root(t.session.Root).Workspace(t.run.RunID, t.repository)
 	for flag, script := range map[string]string{"--prepare": t.options.Prepare, "--cleanup": t.options.Cleanup} {
 		_, err := space.Expand(flag, script)
 		if unresolved, ok := errors.AsType[*fault.List](err); ok {
-			for _, f := range unresolved.Faults {
-				faults.Add(f)
-			}
-			faults.Omitted += unresolved.Omitted
+			faults.Merge(unresolved)
 		}
 		for _, found := range secretscan.New(known).Scan([]byte(script)) {
 			faults.Add(fault.Reject("secret_found", "the script holds the value of %s", cmp.Or(found.Name, "a private key")).At(flag).
@@ -57,7 +54,7 @@ func (t *target) scriptSecrets() (launch.Secrets, error) {
 			return nil, fault.Reject("secret_missing", "the run's scripts need %s, which is not set", name).
 				WithHint("export it: the values of --prepare-env are never stored")
 		}
-		if value != "" && launch.IsGitToken(strings.TrimSpace(value), os.Getenv) {
+		if value != "" && secretscan.IsGitToken(strings.TrimSpace(value), os.Getenv) {
 			return nil, gitCredential(name)
 		}
 		secrets[name] = value
@@ -70,20 +67,36 @@ func (t *target) script(text string, timeout time.Duration) (sshhost.ScriptOrder
 	return sshhost.ScriptOrder{RunID: t.run.RunID, Repository: t.repository, Text: text, Secrets: secrets, Timeout: timeout}, err
 }
 
-func (t *target) Start(ctx context.Context, request plan.Job, secrets launch.Secrets) (job launch.Job, err error) {
+func (t *target) prepareOrder() (sshhost.ScriptOrder, error) {
+	return t.script(cmp.Or(t.options.Prepare, workspace.DefaultPrepare), duration(t.options.PrepareTimeoutSeconds, defaultPrepareTimeout))
+}
+
+func (t *target) Start(ctx context.Context, request plan.Job, secrets launch.Secrets) (_ launch.Job, err error) {
 	order := sshhost.StartOrder{Request: request, Secrets: secrets, ReadyTimeout: duration(t.options.ReadyTimeoutSeconds, defaultReadyTimeout)}
-	order.Prepare, err = t.script(cmp.Or(t.options.Prepare, workspace.DefaultPrepare), duration(t.options.PrepareTimeoutSeconds, defaultPrepareTimeout))
-	if err != nil {
-		return job, err
+	if order.Prepare, err = t.prepareOrder(); err != nil {
+		return launch.Job{}, err
 	}
-	if !t.staged {
-		if err := t.repeatable(ctx, func(link *sshlink.Link) error { return t.stage(ctx, link, request) }); err != nil {
-			return job, err
-		}
-		t.staged = true
+	return callPreparing(ctx, t, sshhost.Start, order)
+}
+
+func (t *target) PreparesMachine() bool { return t.options.Prepare != "" }
+
+func (t *target) Doctor(ctx context.Context, exam launch.Exam) (_ launch.Diagnosis, err error) {
+	t.session.LeaveNothing = exam.LeaveNothing
+	order := sshhost.DoctorOrder{Exam: exam}
+	if !exam.AfterPrepare {
+		return sshhost.Doctor.Ask(ctx, t.session, order)
 	}
-	_, err = t.once(ctx, func(link *sshlink.Link) (err error) {
-		if job, err = sshhost.Start.Call(ctx, link, order, nil, stepNotes{t}); errors.Is(err, ctx.Err()) && err != nil {
+	if order.Prepare, err = t.prepareOrder(); err != nil {
+		return launch.Diagnosis{}, err
+	}
+	return callPreparing(ctx, t, sshhost.Doctor, order)
+}
+
+// callPreparing makes a call that may run the prepare script, and so is never repeated.
+func callPreparing[In, Out any](ctx context.Context, t *target, method sshlink.Method[In, Out], order In) (out Out, err error) {
+	err = t.session.Once(ctx, func(link *sshlink.Link) (err error) {
+		if out, err = method.Call(ctx, link, order, nil, stepNotes{t}); err != nil && errors.Is(err, ctx.Err()) {
 			t.abandon(ctx, link)
 		}
 		return err
@@ -91,7 +104,7 @@ func (t *target) Start(ctx context.Context, request plan.Job, secrets launch.Sec
 	if f, ok := errors.AsType[*fault.Error](err); ok && f.Code == "prepare_timeout" {
 		f.Hint = "raise --prepare-timeout"
 	}
-	return job, err
+	return out, err
 }
 
 // abandon tells the host that the start was cancelled, which it cannot tell from a lost connection.
@@ -109,7 +122,7 @@ func (t *target) abandon(ctx context.Context, link *sshlink.Link) {
 type stepNotes struct{ t *target }
 
 func (s stepNotes) Write(line []byte) (int, error) {
-	s.t.run.Note("ssh_step", "%s: %s", s.t.address.Host, strings.TrimSpace(string(line)))
+	s.t.run.Note("ssh_step", "%s: %s", s.t.session.Host, strings.TrimSpace(string(line)))
 	return len(line), nil
 }
 
@@ -123,9 +136,8 @@ func (t *target) Cleanup(ctx context.Context) error {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx) // the host keeps the limit, and ssh notices a host that is gone
-	_, err = t.once(ctx, func(link *sshlink.Link) error {
+	return t.session.Once(ctx, func(link *sshlink.Link) error {
 		_, err := sshhost.Cleanup.Call(ctx, link, order, nil, nil)
 		return err
 	})
-	return err
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/hfpipe/hfpipe/internal/sys/proc"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -98,13 +98,11 @@ func without(environ, patterns []string) []string {
 	})
 }
 
-func (c *Client) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "ssh", slices.Concat(c.options, args)...)
+// command has no terminal to ask on and gets no Ctrl-C, which leaves time to tidy the far side.
+func (c *Client) command(ctx context.Context, args ...string) proc.Cmd {
+	cmd := proc.Command(ctx, time.Second, "ssh", slices.Concat(c.options, args)...)
 	cmd.Args[0] = cmd.Path // by which it starts the ssh of a jump host, even without a PATH
 	cmd.Env = c.environ
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // no terminal to ask on, and Ctrl-C leaves time to tidy the far side
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = time.Second
 	return cmd
 }
 

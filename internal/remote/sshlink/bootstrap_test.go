@@ -23,9 +23,9 @@ func TestAnUploadClearsThoseThatWereKilled(t *testing.T) {
 		clitest.Must(t, err)
 		stdout, err := cmd.StdoutPipe()
 		clitest.Must(t, errors.Join(err, cmd.Start()))
-		_, err = stdin.Write([]byte("hash\n"))
+		_, err = stdin.Write([]byte("hash true\n"))
 		clitest.Must(t, err)
-		for lines := bufio.NewScanner(stdout); lines.Scan() && lines.Text() != "hfpipe: send"; {
+		for lines := bufio.NewScanner(stdout); lines.Scan() && lines.Text() != "hfpipe: send 0"; {
 			t.Log(lines.Text())
 		}
 		folders, _ = filepath.Glob(filepath.Join(root, "toolkits", ".new.*"))

@@ -14,7 +14,8 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-const defaultRoot = "~/.hfpipe"
+// DefaultRoot is the root of an address that names none.
+const DefaultRoot = "~/.hfpipe"
 
 // Address is ssh://[USER@]HOST[:PORT][/ROOT].
 type Address struct {
@@ -33,20 +34,26 @@ func ParseAddress(target string) (Address, error) {
 	parts := authority.FindStringSubmatch(login)
 	if !isSSH || parts == nil || strings.ContainsFunc(root, unicode.IsControl) {
 		// The value is not echoed: it may hold a password.
-		return Address{}, fault.Usage("an SSH target is ssh://[USER@]HOST[:PORT][/ROOT]").
+		return Address{}, fault.Usage("an SSH address is ssh://[USER@]HOST[:PORT][/PATH]").
 			WithHint("USER and HOST are letters, digits and ._+- and start with no dash; give any other host an alias in ssh's configuration")
 	}
 	a := Address{User: parts[1], Host: parts[2] + parts[3], Root: "/" + root}
 	if a.Port, _ = strconv.Atoi(parts[4]); a.Port > 65535 {
-		return Address{}, fault.Usage("the port of an SSH target is at most 65535")
+		return Address{}, fault.Usage("the port of an SSH address is at most 65535")
 	}
 	switch {
 	case strings.Trim(root, "/") == "":
-		a.Root = defaultRoot
+		a.Root = DefaultRoot
 	case root == "~" || strings.HasPrefix(root, "~/"):
 		a.Root = "~/" + strings.TrimPrefix(root[1:], "/")
 	}
 	return a, nil
+}
+
+// At returns a path of the host in the form of an address.
+func (a Address) At(path string) string {
+	a.Root = path
+	return a.String()
 }
 
 // String returns the target with its root spelt out.

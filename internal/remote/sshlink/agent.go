@@ -53,7 +53,7 @@ type frameWriter[Out any] struct {
 func (w frameWriter[Out]) Write(p []byte) (written int, err error) {
 	for written < len(p) {
 		data := p[written:min(len(p), written+maxFrameData)]
-		if err := w.frames.Encode(frame[Out]{Data: data}); err != nil {
+		if err := w.frames.Encode(dataFrame[Out](data)); err != nil {
 			return written, err
 		}
 		written += len(data)

@@ -21,23 +21,26 @@ var bootstrap string
 
 const (
 	turnPrefix = "hfpipe: "
-	// agentTurn names the version of the calls. Change it with any change that an agent of an older toolkit would misread.
-	agentTurn = "agent 1"
+	// agentTurn names the version of the calls, which differs only in an install that mixes releases.
+	agentTurn = "agent 2"
 
 	// agentTimeout bounds a start of the agent, and each pause in the toolkit's upload.
 	agentTimeout = 2 * time.Minute
+	// sshFailure is the exit code of ssh when the failure is its own.
+	sshFailure = 255
 	// teardownTimeout is how long the far side may take to end what it started.
 	teardownTimeout = 20 * time.Second
 )
 
-// Link is one connection. After [Link.StartAgent] it is safe for concurrent use.
+// Link is one connection. Once its agent runs it is safe for concurrent use.
 type Link struct {
 	Platform string // as uname -sm says it
 
 	host          string
 	stdin, stdout *os.File
 	turns         *bufio.Reader
-	stderr        string // read once exited is closed
+	stderr        string // this and the next are read once exited is closed
+	dropped       bool   // ssh itself failed, not the far command
 	kill          context.CancelFunc
 	exited        chan struct{}
 	calls         *http.ClientConn
@@ -85,9 +88,9 @@ func (c *Client) start(ctx context.Context) (*Link, error) {
 	}
 	go func() {
 		defer close(l.exited)
-		_ = cmd.Wait()
-		_ = cmd.Cancel() // a proxy command may outlive it
-		l.stderr = stderr.String()
+		_ = cmd.Wait() // which also ends a proxy command
+		code := cmd.ProcessState.ExitCode()
+		l.stderr, l.dropped = stderr.String(), code == sshFailure || code < 0
 	}()
 	return l, nil
 }
@@ -129,12 +132,12 @@ func (l *Link) nextTurn() (string, error) {
 }
 
 func (l *Link) refusal(err error, limit time.Duration) error {
-	stderr := l.stderr
+	stderr := l.stderr // ssh has one exit code for all of these, so only its words tell them apart
 	switch {
 	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
 		return err
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fault.Env("ssh_timeout", "no login within %s%s", limit, said(stderr)).At(l.host)
+		return fault.Env(codeTimeout, "no login within %s%s", limit, said(stderr)).At(l.host)
 	case strings.Contains(stderr, "Host key verification failed"):
 		return fault.Reject("ssh_host_key", "the host key is unknown or has changed%s", said(stderr)).At(l.host).
 			WithHint("connect once with ssh yourself, and check the fingerprint")
@@ -142,7 +145,16 @@ func (l *Link) refusal(err error, limit time.Duration) error {
 		return fault.Reject("ssh_login", "the login was refused%s", said(stderr)).At(l.host).
 			WithHint("it needs a key without a prompt: load it with ssh-add, or name it as IdentityFile")
 	}
-	return fault.Env("ssh_failed", "cannot reach the host and run bash there%s", said(stderr)).At(l.host)
+	return fault.Env(codeUnreachable, "cannot reach the host and run bash there%s", said(stderr)).At(l.host)
+}
+
+func (l *Link) ended() bool {
+	select {
+	case <-l.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 // Close ends the connection once the far side has ended what it was doing. It may be called again.

@@ -9,7 +9,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -17,8 +20,12 @@ import (
 // The calls are HTTP/2 on the connection's stdin and stdout, for its streams, cancellation and pings. No port is involved.
 // A request is the gob of the argument and then raw bytes. A response is a series of frames.
 
-// CodeLost is the code of a call that the connection did not survive.
-const CodeLost = "ssh_lost"
+// The codes of an outage.
+const (
+	CodeLost        = "ssh_lost" // the connection did not survive a call
+	codeTimeout     = "ssh_timeout"
+	codeUnreachable = "ssh_failed"
+)
 
 // Method names a call with its argument and its result.
 type Method[In, Out any] string
@@ -26,9 +33,32 @@ type Method[In, Out any] string
 // frame is a piece of the download, or the end of a call.
 type frame[Out any] struct {
 	Data   []byte
+	Packed bool // Data is a zstd frame
 	Done   bool
 	Result Out
 	Fault  *wireFault
+}
+
+// Neither constructor fails with these options.
+var (
+	frameEncoder = sync.OnceValue(func() *zstd.Encoder {
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(maxFrameData), zstd.WithEncoderCRC(false))
+		return encoder
+	})
+	frameDecoder = sync.OnceValue(func() *zstd.Decoder {
+		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(2*maxFrameData))
+		return decoder
+	})
+)
+
+// dataFrame compresses data where that pays, as for a manifest or a log.
+func dataFrame[Out any](data []byte) frame[Out] {
+	if len(data) > 1<<10 {
+		if packed := frameEncoder().EncodeAll(data, nil); len(packed) < len(data) {
+			return frame[Out]{Data: packed, Packed: true}
+		}
+	}
+	return frame[Out]{Data: data}
 }
 
 type wireFault struct {
@@ -113,6 +143,11 @@ func (m Method[In, Out]) Call(ctx context.Context, l *Link, in In, upload io.Rea
 		}
 		if f.Done {
 			return f.Result, f.Fault.at(l.host)
+		}
+		if f.Packed {
+			if f.Data, err = frameDecoder().DecodeAll(f.Data, nil); err != nil {
+				return result, failed(err)
+			}
 		}
 		if download != nil {
 			if _, err := download.Write(f.Data); err != nil {
