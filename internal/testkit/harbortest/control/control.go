@@ -23,6 +23,8 @@ type Settings struct {
 	// AskModel makes each trial that has a model post one chat completion to $OPENAI_BASE_URL, which must be on
 	// loopback. Any answer but 200 is an exception of the trial.
 	AskModel bool `json:"ask_model,omitempty"`
+	// TrialSeconds is how long each trial takes. Trials run one at a time.
+	TrialSeconds float64 `json:"trial_seconds,omitempty"`
 }
 
 // Fault is one thing that goes wrong.

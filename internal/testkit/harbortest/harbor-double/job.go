@@ -84,6 +84,9 @@ func (j *job) runTrial(ctx context.Context, t *trial) error {
 		}
 		j.done = append(j.done, run)
 	}
+	if count := len(j.done); count&(count-1) != 0 { // Harbor rewrites it after each trial, which is too slow at scale
+		return nil
+	}
 	return j.writeResult(nil)
 }
 

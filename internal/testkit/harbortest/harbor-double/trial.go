@@ -97,6 +97,7 @@ func (t *trial) run(ctx context.Context) error {
 }
 
 func (t *trial) work(ctx context.Context) {
+	time.Sleep(time.Duration(t.job.TrialSeconds * float64(time.Second)))
 	reward, given := t.job.Rewards[t.task.Name]
 	if !given && t.agent.Name != "nop" && (t.agent.Name != "oracle" || t.hasSolution()) {
 		reward = 1
