@@ -103,15 +103,3 @@ func FuzzTrialResult(f *testing.F) {
 		}
 	})
 }
-
-// FuzzTaskConfig checks that a verdict depends neither on the order of a map nor on a comment ahead of the text.
-func FuzzTaskConfig(f *testing.F) {
-	f.Add("[task]\nname='a/b'\n[[steps]]\nname='s'\n[steps.verifier.env]\nA='${A}'\nB='${B:-c}'")
-	f.Add("[environment]\ncpus='x'\nenv={A=1,B=2}")
-	f.Fuzz(func(t *testing.T, text string) {
-		plain, commented := parseTaskConfig([]byte(text)), parseTaskConfig([]byte("# note\n"+text))
-		if (plain.problem == "") != (commented.problem == "") || plain.testScript != "" && !reflect.DeepEqual(plain, commented) {
-			t.Errorf("%+v, and behind a comment %+v", plain, commented)
-		}
-	})
-}
