@@ -9,6 +9,7 @@ SCRIPTS := scripts/hf-run scripts/hf-job
 COMMANDS := $(notdir $(wildcard cmd/*)) hf-run
 SHELL_SCRIPTS = $(shell git grep -lIE '^\#!.*(/| )(ba)?sh$$' -- .ci scripts internal examples test tools ':!*.go' ':!*/testdata/*')
 RELEASE := go run -trimpath ./tools/release
+REPRODUCIBLE := -trimpath -buildvcs=false -ldflags '$(LDFLAGS)'
 
 export CGO_ENABLED := 0
 # Recipes read the path from the environment, so that spaces and quotes in it stay text. Not every shell expands PREFIX=~/x.
@@ -21,6 +22,7 @@ export INSTALL_ROOT := $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(sub
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 	install $(SCRIPTS) bin/
+	$(if $(filter linux-%,$(HOST)),mkdir -p share/hfpipe && $(RELEASE) toolkit $(HOST:linux-%=%) -ldflags '$(LDFLAGS)' >share/hfpipe/toolkit-$(HOST).tar.gz)
 
 demo: build
 	@rm -rf build/demo
@@ -39,7 +41,7 @@ lint:
 	shellcheck $(SHELL_SCRIPTS)
 
 race:
-	CGO_ENABLED=1 go test -race -short -count=1 ./pkg/bundle ./internal/launch/ssh/sshlink ./internal/job/broker
+	CGO_ENABLED=1 go test -race -short -count=1 ./pkg/bundle ./internal/remote/sshlink ./internal/job/broker
 
 fuzz:
 	scripts/fuzz '$(or $(FUZZTIME),5m)' '$(FUZZ)'
@@ -57,11 +59,12 @@ bench: build
 build/programs/%: FORCE
 	rm -rf $@
 	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) GOAMD64=v1 GOARM64=v8.0 GOFLAGS= \
-		go build -trimpath -buildvcs=false -ldflags '$(LDFLAGS)' -o $@/ ./cmd/...
+		go build $(REPRODUCIBLE) -o $@/ ./cmd/...
 	install $(SCRIPTS) $@/
 
-build/toolkit-linux-%.tar: build/programs/linux-%
-	$(RELEASE) toolkit $* $< >$@
+build/toolkit-linux-%.tar.gz: FORCE
+	@mkdir -p build
+	GOAMD64=v1 GOARM64=v8.0 GOFLAGS= $(RELEASE) toolkit $* $(REPRODUCIBLE) >$@
 
 # Man pages and completions, as the programs of this machine write them from their flags.
 build/manuals: build/programs/$(HOST)
@@ -73,14 +76,15 @@ build/manuals: build/programs/$(HOST)
 		$</$$name --completion fish >$@/fish/vendor_completions.d/$$name.fish || exit; done
 
 # What an install holds, and an archive too.
-build/tree/%: build/programs/% build/manuals build/toolkit-linux-amd64.tar build/toolkit-linux-arm64.tar
+build/tree/%: build/programs/% build/manuals build/toolkit-linux-amd64.tar.gz build/toolkit-linux-arm64.tar.gz
 	rm -rf $@ && mkdir -p $@/share/hfpipe $@/share/doc/hfpipe
 	cp -R $< $@/bin
-	cp $(filter %.tar,$^) $@/share/hfpipe/
+	cp $(filter %.tar.gz,$^) $@/share/hfpipe/
 	cp -R build/manuals/. $@/share/
 	cp -R $(wildcard LICENSE README.md docs examples schemas) $@/share/doc/hfpipe/
 
 install: build/tree/$(HOST)
+	rm -f "$$INSTALL_ROOT"/share/hfpipe/toolkit-linux-*.tar
 	(cd $< && find . -type d) | while read -r dir; do [ -d "$$INSTALL_ROOT/$$dir" ] || install -d "$$INSTALL_ROOT/$$dir" || exit; done
 	(cd $< && find . -type f) | while read -r file; do \
 		if [ -x "$</$$file" ]; then mode=755; else mode=644; fi; install -m $$mode "$</$$file" "$$INSTALL_ROOT/$$file" || exit; done
@@ -99,4 +103,4 @@ dist: $(PLATFORMS:%=dist/hfpipe-$(VERSION)-%.tar.gz)
 	$(RELEASE) checksums $^ >dist/SHA256SUMS
 
 clean:
-	rm -rf bin build dist
+	rm -rf bin build dist share

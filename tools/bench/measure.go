@@ -24,7 +24,7 @@ func (t timing) over(peer timing) float64 { return t.wall.Seconds() / peer.wall.
 func (b *bench) shell(command string, env ...string) (timing, error) {
 	cmd := exec.Command("bash", "-eo", "pipefail", "-c", command)
 	cmd.Dir = b.work
-	cmd.Env = append(append(os.Environ(), "TMPDIR="+b.work), env...)
+	cmd.Env = append(append(os.Environ(), "TMPDIR="+b.work, "HFPIPE_CACHE=off"), env...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	forgetPeakMemory()
