@@ -3,12 +3,14 @@ package objects
 import (
 	"context"
 	"io"
+
+	"github.com/hfpipe/hfpipe/internal/sys/usercache"
 )
 
 // Checksummer is a store that can compare an object with content, and not download it.
 type Checksummer interface {
 	// Holds reports whether the store's own checksum shows that key holds exactly c.
-	// False proves nothing: the store may keep no checksum of that object.
+	// False proves nothing: the store may keep no checksum of that object, or need c.Data, which may be nil.
 	Holds(ctx context.Context, key string, c Content) (bool, error)
 }
 
@@ -20,6 +22,14 @@ func Confirm(ctx context.Context, s Store, key string, c Content) error {
 		}
 	}
 	return Compare(ctx, s, key, c)
+}
+
+// Resumer is a store where an upload that was cut keeps its bytes, for the next Put of the same content.
+type Resumer interface {
+	// Unfinished lists such uploads. Modified is when one last grew.
+	Unfinished(ctx context.Context) ([]Info, error)
+	// Abandon frees one. It is no error if it has ended.
+	Abandon(ctx context.Context, upload Info) error
 }
 
 // DeltaSender is a store that takes a bundle more cheaply when it holds a similar one.
@@ -35,9 +45,8 @@ type Delta struct {
 	Payload, Manifest Change
 	// Index is the compact copy of the manifest. A store that publishes may build its own, or leave it out.
 	Index Change
-	// Memory is an owner-only folder in the user's cache for what the sender wants to know next time about this store.
-	// It may be lost, damaged or in use by another process, and is "" if there is no cache.
-	Memory string
+	// Cache takes what the sender wants to know next time. Its keys should name the store.
+	Cache usercache.Cache
 }
 
 // Change is one object of a [Delta].

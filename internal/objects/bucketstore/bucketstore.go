@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
@@ -22,6 +23,8 @@ import (
 type Store struct {
 	bucket  *hub.Bucket
 	private atomic.Bool
+	// Both map the SHA-256 of content to its [xet.Hash]: whatever was hashed, and what is in the CAS and awaits its Put.
+	hashes, registered sync.Map
 }
 
 // ParseLocation returns the NAMESPACE/NAME of hf://buckets/NAMESPACE/NAME.
@@ -65,16 +68,13 @@ func (s *Store) Put(ctx context.Context, key string, c objects.Content) error {
 	if err := objects.CheckKey(key); err != nil {
 		return err
 	}
-	if !s.private.Load() {
-		if err := s.bucket.ProvePrivate(ctx, false); err != nil {
-			return err
-		}
-		s.private.Store(true)
+	if err := s.wantPrivate(ctx); err != nil {
+		return err
 	}
 	if err := s.wantAbsent(ctx, key, ""); err != nil {
 		return err
 	}
-	hash, err := s.bucket.Upload(ctx, c.Reader(), c.Size, c.Report)
+	hash, err := s.register(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -94,6 +94,15 @@ func (s *Store) Put(ctx context.Context, key string, c objects.Content) error {
 		return fault.Reject("store_conflict", "%w: the Hub holds %d bytes with the Xet hash %.64q, and we sent %d with %q",
 			objects.ErrExists, stored.Size, stored.XetHash, c.Size, hash).At(s.URI(key))
 	}
+	return err
+}
+
+func (s *Store) wantPrivate(ctx context.Context) error {
+	if s.private.Load() {
+		return nil
+	}
+	err := s.bucket.ProvePrivate(ctx, false)
+	s.private.Store(err == nil)
 	return err
 }
 

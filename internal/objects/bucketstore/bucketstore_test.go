@@ -119,13 +119,13 @@ func TestSeveralXorbsAreInFlight(t *testing.T) {
 	var together sync.WaitGroup
 	together.Add(3)
 	server.Inject(func(r hubtest.Request) hubtest.Fault {
-		if strings.HasPrefix(r.Path, "/v1/xorbs/") {
+		if r.Method == "POST" && strings.HasPrefix(r.Path, "/v1/xorbs/") {
 			together.Done()
 			together.Wait()
 		}
 		return hubtest.Fault{}
 	})
-	data := objectstest.Random(1, 33<<20)
+	data := objectstest.Random(1, 5<<19)
 	clitest.Must(t, s.Put(t.Context(), "key", objects.Bytes(data)))
 	wantFile(t, server, "key", data)
 	if tokens := count(server, "xet-write-token"); tokens != 1 {
@@ -135,7 +135,7 @@ func TestSeveralXorbsAreInFlight(t *testing.T) {
 
 func TestNoFileIsNamedUnlessEachOfItsXorbsArrived(t *testing.T) {
 	t.Parallel()
-	data := objectstest.Random(1, 33<<20)
+	data := objectstest.Random(1, 5<<19)
 	for lost := range int32(3) {
 		server, s := started(t)
 		var xorbs atomic.Int32

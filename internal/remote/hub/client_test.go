@@ -221,7 +221,7 @@ func TestAnUploadStaysOnHTTPS(t *testing.T) {
 		requests.Add(1)
 		fmt.Fprint(w, `{"casUrl":"http://cas.test","accessToken":"x","exp":4102444800}`)
 	})
-	if _, err := b.Upload(t.Context(), strings.NewReader("x"), 1, func(int64) {}); fault.CodeOf(err) != "hub_answer" || requests.Load() != 1 {
+	if _, err := b.Upload(t.Context(), strings.NewReader("x"), 1, nil, func(int64) {}); fault.CodeOf(err) != "hub_answer" || requests.Load() != 1 {
 		t.Errorf("%v, after %d requests", err, requests.Load())
 	}
 }

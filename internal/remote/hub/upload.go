@@ -15,39 +15,82 @@ import (
 )
 
 const (
-	// An upload holds xorbsInFlight+1 xorbs of xorbBytes in memory.
-	xorbBytes     = 16 << 20
+	// A file is split into about fileXorbs xorbs, so that an upload that is cut loses little: xorbsInFlight of them.
+	fileXorbs     = 32
 	xorbsInFlight = 4
+	minXorbBytes  = 1 << 20
+	maxXorbBytes  = 16 << 20
 	// grantMargin is how long before its end a CAS token is replaced.
 	grantMargin = 30 * time.Second
 	// shardPatience multiplies the stall timeout for a large shard, which the CAS checks in silence.
 	shardPatience = 10
 )
 
-// Upload stores size bytes of r in the CAS and returns their hash, for [Bucket.Add]. Until then no path shows them.
-// progress is called concurrently, with the bytes sent so far.
-func (b *Bucket) Upload(ctx context.Context, r io.Reader, size int64, progress func(done int64)) (xet.Hash, error) {
-	var sent atomic.Int64
-	count := func(n int) { progress(min(size, sent.Add(int64(n)))) }
-	encoder := xet.Encoder{XorbBytes: xorbBytes, InFlight: xorbsInFlight, Send: func(ctx context.Context, xorb xet.Xorb, body []byte) error {
-		return b.postCAS(ctx, "/v1/xorbs/default/"+xorb.Hash.String(), body, count)
-	}}
-	shard, err := encoder.Encode(ctx, r, size)
+// Upload stores size bytes of r in the CAS, and returns where their chunks lie. No path shows them until [Bucket.Add].
+// It sends neither the chunks that base has, unless the CAS refuses those, nor the xorbs that an earlier attempt delivered.
+// progress is called concurrently, with the bytes done so far.
+func (b *Bucket) Upload(ctx context.Context, r io.ReaderAt, size int64, base xet.Layout, progress func(done int64)) (xet.Layout, error) {
+	chunks, err := xet.Scan(ctx, r, size)
 	if err != nil {
-		return xet.Hash{}, err
+		return nil, err
 	}
-	body := shard.Bytes()
-	if len(body) > xet.MaxShardBytes {
-		return xet.Hash{}, fault.Reject("too_large", "the file has more chunks than one upload can name").At(b.URI())
+	xorbBytes := int(min(max(size/fileXorbs, minXorbBytes), maxXorbBytes))
+	upload := xet.Pack(chunks, base, xorbBytes)
+	err = b.send(ctx, r, size, upload, progress)
+	if status := statusOf(err); len(base) > 0 && status/100 == 4 && status != http.StatusUnauthorized {
+		upload = xet.Pack(chunks, nil, xorbBytes)
+		err = b.send(ctx, r, size, upload, progress)
 	}
-	if size > xorbBytes {
-		ctx = retry.WithStall(ctx, shardPatience*b.client.config.Retry.Stall)
-	}
-	if err := b.postCAS(ctx, "/v1/shards", body, func(int) {}); err != nil {
-		return xet.Hash{}, err
+	if err != nil {
+		return nil, err
 	}
 	progress(size)
-	return shard.Files[0].Hash, nil
+	return upload.Layout, nil
+}
+
+func (b *Bucket) send(ctx context.Context, r io.ReaderAt, size int64, upload xet.Upload, progress func(done int64)) error {
+	shard := upload.Shard.Bytes()
+	if len(shard) > xet.MaxShardBytes {
+		return fault.Reject("too_large", "the file has more chunks than one upload can name").At(b.URI())
+	}
+	var done atomic.Int64
+	done.Store(size)
+	for _, xorb := range upload.Shard.Xorbs {
+		done.Add(-xet.Size(xorb.Chunks))
+	}
+	count := func(n int) { progress(min(size, done.Add(int64(n)))) }
+	err := upload.Send(ctx, r, xorbsInFlight, func(ctx context.Context, xorb xet.Xorb, read func() ([]byte, error)) error {
+		path := "/v1/xorbs/default/" + xorb.Hash.String()
+		if len(upload.Shard.Xorbs) > 1 && b.hasXorb(ctx, path) {
+			count(int(xet.Size(xorb.Chunks)))
+			return nil
+		}
+		body, err := read()
+		if err != nil {
+			return err
+		}
+		return b.postCAS(ctx, path, body, count)
+	})
+	if err != nil {
+		return err
+	}
+	if size > maxXorbBytes {
+		ctx = retry.WithStall(ctx, shardPatience*b.client.config.Retry.Stall)
+	}
+	return b.postCAS(ctx, "/v1/shards", shard, func(int) {})
+}
+
+// hasXorb asks once. Any failure counts as no, since the upload that follows reports it.
+func (b *Bucket) hasXorb(ctx context.Context, path string) bool {
+	grant, err := b.writeGrant(ctx, "")
+	if err != nil {
+		return false
+	}
+	req, err := newRequest(ctx, http.MethodHead, grant.URL+path, grant.Token, "", nil)
+	if err == nil {
+		_, err = b.client.exchange(req, nil)
+	}
+	return err == nil
 }
 
 // casGrant lets its bearer write to the CAS for a while.

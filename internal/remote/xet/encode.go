@@ -1,12 +1,9 @@
 package xet
 
 import (
-	"bufio"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"io"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -18,101 +15,128 @@ const (
 	ChunkHeaderBytes = 8
 )
 
-const readAheadBytes = 1 << 20
+// A download costs a request for each term, and every edit adds two. A file may have spareTerms, and one more
+// for every shortTermChunks of its chunks. Past that, chunks are sent again rather than named in shorter terms.
+const (
+	shortTermChunks = 8
+	spareTerms      = 16
+)
 
-// Encoder packs files. It holds at most InFlight+1 xorbs in memory.
-type Encoder struct {
-	XorbBytes int // more than a chunk with its header, and at most MaxXorbBytes
-	InFlight  int
-	// Send stores a xorb, and may not keep body. It is called concurrently, and once for equal xorbs.
-	Send func(ctx context.Context, xorb Xorb, body []byte) error
+// Upload is what the CAS must get for one file: the xorbs of Shard, and then Shard, which registers the file as Files[0].
+// It depends on nothing but the arguments of [Pack], so a second attempt has the xorbs of the first.
+type Upload struct {
+	Shard  Shard
+	Layout Layout
+
+	offsets [][]int64 // in the file, of each chunk of each xorb
 }
 
-// Encode reads a file of exactly size bytes, sends its xorbs, and returns the shard that registers it as Files[0].
-func (e Encoder) Encode(ctx context.Context, r io.Reader, size int64) (Shard, error) {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(e.InFlight)
+// Pack plans the upload of a file. It names the chunks that base has, and packs the others into xorbs of at most
+// xorbBytes, which is more than a chunk with its header. Equal xorbs are sent once.
+func Pack(chunks []Chunk, base Layout, xorbBytes int) Upload {
+	u := pack(chunks, reuse(chunks, base, 1), xorbBytes)
+	if len(base) > 0 && len(u.Shard.Files[0].Terms) > spareTerms+len(chunks)/shortTermChunks {
+		return pack(chunks, reuse(chunks, base, shortTermChunks), xorbBytes)
+	}
+	return u
+}
+
+// reuse places the runs of at least minChunks that lie together in one of base's xorbs. The other places stay zero.
+func reuse(chunks []Chunk, base Layout, minChunks int) Layout {
+	first := make(map[Chunk]int, len(base))
+	for i := len(base) - 1; i >= 0; i-- {
+		first[base[i].Chunk] = i
+	}
+	layout := make(Layout, len(chunks))
+	for i, n := 0, 0; i < len(chunks); i += n {
+		at, known := first[chunks[i]]
+		for n = 1; known && i+n < len(chunks) && at+n < len(base) && base[at+n].Chunk == chunks[i+n] && base[at+n].follows(base[at+n-1]); {
+			n++
+		}
+		if known && n >= minChunks {
+			copy(layout[i:], base[at:at+n])
+		}
+	}
+	return layout
+}
+
+// pack gives a place in a new xorb to each chunk that has none in layout.
+func pack(chunks []Chunk, layout Layout, xorbBytes int) Upload {
+	u := Upload{Layout: layout}
+	listed := map[Hash]bool{}
 	var (
-		xorbs []*Xorb
-		sent  sync.Map
-		spare = make(chan []byte, e.InFlight+1)
-		in    = packer{input: bufio.NewReaderSize(io.LimitReader(r, size), int(min(readAheadBytes, size+MaxChunkBytes))), left: size}
+		xorb    Xorb
+		members []int
+		offsets []int64
+		length  int64
 	)
-	var readErr error
-	for in.left > 0 && ctx.Err() == nil {
-		var body []byte
-		select {
-		case body = <-spare:
-		default:
-			body = make([]byte, 0, min(int64(e.XorbBytes), in.left+(in.left/MinChunkBytes+1)*ChunkHeaderBytes))
+	finish := func() {
+		xorb.Hash = XorbHash(xorb.Chunks)
+		for index, i := range members {
+			layout[i] = Placed{chunks[i], xorb.Hash, index}
 		}
-		var chunks [][]byte
-		if body, chunks, readErr = in.fill(body); readErr != nil {
-			break
+		if !listed[xorb.Hash] {
+			listed[xorb.Hash] = true
+			u.Shard.Xorbs, u.offsets = append(u.Shard.Xorbs, xorb), append(u.offsets, offsets)
 		}
-		xorb := new(Xorb)
-		xorbs = append(xorbs, xorb)
-		group.Go(func() error {
-			defer func() { spare <- body[:0] }()
-			xorb.Chunks = HashChunks(chunks)
-			xorb.Hash = XorbHash(xorb.Chunks)
-			if _, again := sent.LoadOrStore(xorb.Hash, true); again {
-				return nil
+		xorb, members, offsets, length = Xorb{}, nil, nil, 0
+	}
+	var offset int64
+	for i, chunk := range chunks {
+		if layout[i] == (Placed{}) {
+			if length+ChunkHeaderBytes+chunk.Size > int64(xorbBytes) || len(members) == MaxXorbChunks {
+				finish()
 			}
-			return e.Send(ctx, *xorb, body)
+			xorb.Chunks, members, offsets = append(xorb.Chunks, chunk), append(members, i), append(offsets, offset)
+			length += ChunkHeaderBytes + chunk.Size
+		}
+		offset += chunk.Size
+	}
+	if len(members) > 0 {
+		finish()
+	}
+	u.Shard.Files = []File{layout.file()}
+	return u
+}
+
+// Send calls send for each new xorb, with at most inFlight calls at once. body reads the xorb from the file r,
+// into a buffer that send may not keep.
+func (u Upload) Send(ctx context.Context, r io.ReaderAt, inFlight int, send func(ctx context.Context, xorb Xorb, body func() ([]byte, error)) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(inFlight)
+	spare := make(chan []byte, inFlight)
+	for range inFlight {
+		spare <- nil
+	}
+	for i, xorb := range u.Shard.Xorbs {
+		group.Go(func() error {
+			buffer := <-spare
+			defer func() { spare <- buffer }()
+			if running.Err() != nil {
+				return context.Cause(running)
+			}
+			return send(running, xorb, func() (_ []byte, err error) {
+				buffer, err = readXorb(buffer, r, xorb.Chunks, u.offsets[i])
+				return buffer, err
+			})
 		})
 	}
-	stopped := context.Cause(ctx)
-	for _, err := range []error{group.Wait(), readErr, stopped} {
-		if err != nil {
-			return Shard{}, err
-		}
+	return group.Wait()
+}
+
+func readXorb(buffer []byte, r io.ReaderAt, chunks []Chunk, offsets []int64) ([]byte, error) {
+	if length := int(Size(chunks)) + len(chunks)*ChunkHeaderBytes; cap(buffer) < length {
+		buffer = make([]byte, 0, length+MaxChunkBytes) // with room for any other xorb of this upload
 	}
-	return shardOf(xorbs), nil
-}
-
-// packer cuts its input into chunks.
-type packer struct {
-	input *bufio.Reader
-	left  int64
-}
-
-// fill appends chunks to body while they fit its capacity, and also returns where in it each one's data lies.
-func (p *packer) fill(body []byte) ([]byte, [][]byte, error) {
-	var chunks [][]byte
-	for p.left > 0 && len(chunks) < MaxXorbChunks {
-		window, err := p.input.Peek(int(min(p.left, MaxChunkBytes)))
-		if err == io.EOF {
-			return nil, nil, fmt.Errorf("the content ends %d bytes early", p.left-int64(len(window)))
-		} else if err != nil {
-			return nil, nil, err
-		}
-		n := cut(window)
-		if len(body)+ChunkHeaderBytes+n > cap(body) {
-			break
-		}
+	body := buffer[:0]
+	for i, chunk := range chunks {
 		// Version 0 and the stored length, then compression 0 and the real length.
-		body = binary.LittleEndian.AppendUint64(body, uint64(n)<<8|uint64(n)<<40)
-		body = append(body, window[:n]...)
-		chunks = append(chunks, body[len(body)-n:])
-		_, _ = p.input.Discard(n)
-		p.left -= int64(n)
+		body = binary.LittleEndian.AppendUint64(body, uint64(chunk.Size)<<8|uint64(chunk.Size)<<40)
+		start := len(body)
+		body = body[:start+int(chunk.Size)]
+		if err := readAt(r, body[start:], offsets[i]); err != nil {
+			return nil, err
+		}
 	}
-	return body, chunks, nil
-}
-
-// shardOf describes the file that is these whole xorbs, in order.
-func shardOf(xorbs []*Xorb) Shard {
-	var (
-		shard Shard
-		file  File
-		all   []Chunk
-	)
-	for _, xorb := range xorbs {
-		term := Term{Xorb: xorb.Hash, Size: Size(xorb.Chunks), End: len(xorb.Chunks), Verification: VerificationHash(xorb.Chunks)}
-		file.Terms, shard.Xorbs, all = append(file.Terms, term), append(shard.Xorbs, *xorb), append(all, xorb.Chunks...)
-	}
-	file.Hash = FileHash(all)
-	shard.Files = []File{file}
-	return shard
+	return body, nil
 }

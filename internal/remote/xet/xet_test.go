@@ -9,12 +9,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"sync"
 	"testing"
-	"testing/iotest"
 )
 
 // vector is what the official client sent for a generated file.
@@ -63,26 +61,33 @@ func golden(t *testing.T, name string) []byte {
 // encode returns the shard, the bodies that were sent, and the file's chunks.
 func encode(t *testing.T, data []byte, xorbBytes int) (Shard, map[Hash][]byte, []Chunk) {
 	t.Helper()
-	var mu sync.Mutex
-	bodies := map[Hash][]byte{}
-	encoder := Encoder{XorbBytes: xorbBytes, InFlight: 3, Send: func(_ context.Context, xorb Xorb, body []byte) error {
-		mu.Lock()
-		defer mu.Unlock()
-		if bodies[xorb.Hash] != nil || len(body) > xorbBytes {
-			return fmt.Errorf("a xorb of %d bytes is too long, or was sent before", len(body))
-		}
-		bodies[xorb.Hash] = bytes.Clone(body)
-		return nil
-	}}
-	shard, err := encoder.Encode(t.Context(), iotest.HalfReader(bytes.NewReader(data)), int64(len(data)))
+	chunks, err := Scan(t.Context(), bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	var chunks []Chunk
-	for _, xorb := range shard.Xorbs {
-		chunks = append(chunks, xorb.Chunks...)
+	upload, bodies := Pack(chunks, nil, xorbBytes), map[Hash][]byte{}
+	sendTo(t, bodies, upload, data, xorbBytes)
+	return upload.Shard, bodies, chunks
+}
+
+// sendTo adds the xorbs of an upload to bodies, and returns their length.
+func sendTo(t testing.TB, bodies map[Hash][]byte, upload Upload, data []byte, xorbBytes int) (sent int) {
+	var mu sync.Mutex
+	seen := map[Hash]bool{}
+	err := upload.Send(t.Context(), bytes.NewReader(data), 3, func(_ context.Context, xorb Xorb, read func() ([]byte, error)) error {
+		body, err := read()
+		mu.Lock()
+		defer mu.Unlock()
+		if seen[xorb.Hash] || len(body) > xorbBytes {
+			return fmt.Errorf("a xorb of %d bytes is too long, or was sent before", len(body))
+		}
+		bodies[xorb.Hash], seen[xorb.Hash], sent = bytes.Clone(body), true, sent+len(body)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
-	return shard, bodies, chunks
+	return sent
 }
 
 func TestVectors(t *testing.T) {
@@ -189,20 +194,22 @@ func TestFailuresEndAnEncoding(t *testing.T) {
 	broken, data := errors.New("broken"), stream(0, 2<<20)
 	cancelled, cancel := context.WithCancelCause(t.Context())
 	cancel(broken)
-	for name, c := range map[string]struct {
-		ctx     context.Context
-		input   io.Reader
-		sendErr error
-	}{
-		"reader":  {t.Context(), io.MultiReader(bytes.NewReader(data[:1<<20]), iotest.ErrReader(broken)), nil},
-		"sender":  {t.Context(), bytes.NewReader(data), broken},
-		"context": {cancelled, bytes.NewReader(data), nil},
-		"short":   {t.Context(), bytes.NewReader(data[1:]), nil},
-	} {
-		encoder := Encoder{XorbBytes: 256 << 10, InFlight: 2, Send: func(context.Context, Xorb, []byte) error { return c.sendErr }}
-		if _, err := encoder.Encode(c.ctx, c.input, int64(len(data))); err == nil || name != "short" && !errors.Is(err, broken) {
+	size := int64(len(data))
+	chunks, _ := Scan(t.Context(), bytes.NewReader(data), size)
+	send := func(ctx context.Context, file []byte, failure error) error {
+		return Pack(chunks, nil, 256<<10).Send(ctx, bytes.NewReader(file), 2, func(_ context.Context, _ Xorb, read func() ([]byte, error)) error {
+			_, err := read()
+			return errors.Join(err, failure)
+		})
+	}
+	_, scanCancelled := Scan(cancelled, bytes.NewReader(data), size)
+	for name, err := range map[string]error{"scan": scanCancelled, "send": send(cancelled, data, nil), "sender": send(t.Context(), data, broken)} {
+		if !errors.Is(err, broken) {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+	if _, err := Scan(t.Context(), bytes.NewReader(data[1:]), size); err == nil || send(t.Context(), data[1:], nil) == nil {
+		t.Errorf("a short file passed; the scan: %v", err)
 	}
 }
 

@@ -11,10 +11,11 @@ import (
 	"github.com/hfpipe/hfpipe/internal/remote/xet"
 )
 
-// casRoutes leaves out deduplication and the second version of each route: clients fall back when they get a 404.
+// casRoutes leaves out the deduplication query and the second version of each route: clients fall back when they get a 404.
 func (s *Server) casRoutes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/xorbs/default/{hash}", s.postXorb)
+	mux.HandleFunc("HEAD /v1/xorbs/default/{hash}", s.headXorb)
 	mux.HandleFunc("POST /v1/shards", s.postShard)
 	mux.HandleFunc("GET /v1/reconstructions/{hash}", s.reconstruct)
 	return mux
@@ -69,6 +70,18 @@ func (s *Server) postXorb(w http.ResponseWriter, r *http.Request) {
 		s.xorbs[x.Hash] = x
 	}
 	answer(w, map[string]bool{"was_inserted": !known})
+}
+
+func (s *Server) headXorb(w http.ResponseWriter, r *http.Request) {
+	_, valid := s.granted(bearer(r))
+	hash, _ := xet.ParseHash(r.PathValue("hash"))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !valid {
+		w.WriteHeader(http.StatusUnauthorized)
+	} else if s.xorbs[hash] == nil {
+		w.WriteHeader(http.StatusNotFound)
+	}
 }
 
 func (s *Server) postShard(w http.ResponseWriter, r *http.Request) {

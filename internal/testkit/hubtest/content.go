@@ -80,16 +80,19 @@ func (s *Server) assemble(file xet.File) (*content, error) {
 
 // ingest stores data as an upload would.
 func (s *Server) ingest(data []byte) *content {
-	encoder := xet.Encoder{XorbBytes: xet.MaxXorbBytes, InFlight: 1, Send: func(_ context.Context, sent xet.Xorb, body []byte) (err error) {
+	ctx, file := context.Background(), bytes.NewReader(data)
+	chunks, _ := xet.Scan(ctx, file, file.Size())
+	upload := xet.Pack(chunks, nil, xet.MaxXorbBytes)
+	err := upload.Send(ctx, file, 1, func(_ context.Context, sent xet.Xorb, read func() ([]byte, error)) (err error) {
+		body, _ := read()
 		s.xorbs[sent.Hash], err = parseXorb(bytes.Clone(body))
 		return err
-	}}
-	shard, err := encoder.Encode(context.Background(), bytes.NewReader(data), int64(len(data)))
+	})
 	if err == nil {
-		err = s.register(shard)
+		err = s.register(upload.Shard)
 	}
 	if err != nil {
 		panic("hubtest: the server refuses its own encoding: " + err.Error())
 	}
-	return s.files[shard.Files[0].Hash]
+	return s.files[upload.Shard.Files[0].Hash]
 }

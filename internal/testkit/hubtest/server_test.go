@@ -138,7 +138,10 @@ func FuzzParseXorb(f *testing.F) {
 		if x, err := parseXorb(data); err == nil && x.offsets[len(x.data)] != len(data) {
 			t.Errorf("%d of %d bytes were read", x.offsets[len(x.data)], len(data))
 		}
-		encoder := xet.Encoder{XorbBytes: xet.MaxXorbBytes, InFlight: 1, Send: func(_ context.Context, sent xet.Xorb, body []byte) error {
+		chunks, err := xet.Scan(t.Context(), bytes.NewReader(data), int64(len(data)))
+		clitest.Must(t, err)
+		err = xet.Pack(chunks, nil, xet.MaxXorbBytes).Send(t.Context(), bytes.NewReader(data), 1, func(_ context.Context, sent xet.Xorb, read func() ([]byte, error)) error {
+			body, _ := read()
 			if x, err := parseXorb(body); err != nil || x.Hash != sent.Hash || !bytes.Equal(bytes.Join(x.data, nil), data) {
 				t.Errorf("it does not read back: %v", err)
 			}
@@ -147,8 +150,7 @@ func FuzzParseXorb(f *testing.F) {
 				t.Error("a changed xorb keeps its hash")
 			}
 			return nil
-		}}
-		_, err := encoder.Encode(t.Context(), bytes.NewReader(data), int64(len(data)))
+		})
 		clitest.Must(t, err)
 	})
 }

@@ -95,6 +95,13 @@ func (s *Server) Rot(id, key string) {
 	s.files[rotten.Hash] = &rotten
 }
 
+// ForgetXorbs empties the CAS of its xorbs, so that a shard which names one is refused. Files stay readable through resolve.
+func (s *Server) ForgetXorbs() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.xorbs)
+}
+
 // File returns the bytes of a file, if it exists.
 func (s *Server) File(id, key string) ([]byte, bool) {
 	s.mu.Lock()
