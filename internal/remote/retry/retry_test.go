@@ -223,6 +223,31 @@ func TestSlowProgressIsNoStall(t *testing.T) {
 	})
 }
 
+// bufferingProxy takes a body at once, and answers when a link of 40 kB/s would have carried it.
+type bufferingProxy struct{ attempts *int }
+
+func (p bufferingProxy) RoundTrip(req *http.Request) (*http.Response, error) {
+	*p.attempts++
+	size, _ := io.Copy(io.Discard, req.Body)
+	if err := Sleep(req.Context(), time.Duration(size)*time.Second/40_000); err != nil {
+		return nil, err
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+}
+
+func TestABufferedUploadGetsTimeToArrive(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		for size, want := range map[int]int{6_300_000: 1, 16 << 20: 2} {
+			attempts := 0
+			_, err := send(t.Context(), Default(), bufferingProxy{&attempts}, "http://hub.test", func() io.Reader { return bytes.NewReader(make([]byte, size)) })
+			if err != nil || attempts != want {
+				t.Errorf("%d bytes took %d attempts: %v", size, attempts, err)
+			}
+		}
+	})
+}
+
 func TestLastingFailuresAreNotRetried(t *testing.T) {
 	t.Parallel()
 	policy := quick

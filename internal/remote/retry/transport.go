@@ -33,10 +33,21 @@ func WithStall(ctx context.Context, stall time.Duration) context.Context {
 type transport struct {
 	base  http.RoundTripper
 	stall time.Duration
+	// slowUploads counts the requests with a body that stalled. Each makes the later ones more patient.
+	slowUploads atomic.Int32
 }
 
+// A proxy or the kernel takes a body faster than the link carries it, and is then silent while it passes it on.
+// So a request also gets one stall timeout for each bytesPerStall that it has sent, up to a bound that grows with every stall.
+const (
+	bytesPerStall  = 512 << 10
+	patienceShift  = 2 // the bound is 4, then 16, then 64 timeouts
+	maxSlowUploads = 2
+)
+
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	w := &watch{caller: req.Context(), label: Label(req), stall: t.stall}
+	w := &watch{caller: req.Context(), label: Label(req), stall: t.stall, began: time.Now()}
+	w.maxExtraStalls = 1 << (patienceShift * (1 + min(t.slowUploads.Load(), maxSlowUploads)))
 	if stall, ok := w.caller.Value(stallKey{}).(time.Duration); ok {
 		w.stall = stall
 	}
@@ -61,6 +72,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	w.timer.Stop()
 	if err != nil {
 		cancel()
+		if w.stalled.Load() && w.sent.Load() > 0 {
+			t.slowUploads.Add(1)
+		}
 		return nil, w.explain(err)
 	}
 	resp.Body = &receivedBody{ReadCloser: resp.Body, watch: w}
@@ -89,8 +103,18 @@ type watch struct {
 	label             string
 	stall             time.Duration
 	timer             *time.Timer
+	began             time.Time
+	sent              atomic.Int64
+	maxExtraStalls    int64
 	stalled, answered atomic.Bool
 	inputErr          atomic.Pointer[error]
+}
+
+// patience returns how long to wait for the next byte of progress, or for the answer, after sent bytes of the body.
+func (w *watch) patience(sent int64) time.Duration {
+	onTheWay := time.Duration(float64(w.stall) * float64(sent) / bytesPerStall)
+	bound := w.stall * time.Duration(w.maxExtraStalls)
+	return w.stall + min(max(0, onTheWay-time.Since(w.began)), bound)
 }
 
 func (w *watch) explain(err error) error {
@@ -102,7 +126,7 @@ func (w *watch) explain(err error) error {
 	case w.inputErr.Load() != nil:
 		return *w.inputErr.Load()
 	case w.stalled.Load():
-		return Again(fault.Env("stalled", "%s: no progress for %v", w.label, w.stall))
+		return Again(fault.Env("stalled", "%s: no progress for at least %v", w.label, w.stall))
 	case untrusted:
 		return fault.Env("tls", "%s: %w", w.label, err).WithHint("name the authority's certificate in SSL_CERT_FILE")
 	case lookup != nil && lookup.IsNotFound:
@@ -127,7 +151,7 @@ func (b *sentBody) Read(p []byte) (int, error) {
 		b.inputErr.Store(&err)
 	}
 	if !b.answered.Load() {
-		b.timer.Reset(b.stall)
+		b.timer.Reset(b.patience(b.sent.Add(int64(n))))
 	}
 	return n, err
 }
