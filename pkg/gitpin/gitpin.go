@@ -1,6 +1,7 @@
 // Package gitpin proves that a folder of a public GitHub repository can be read at one commit, without a credential.
 //
 // It fetches that commit alone into a new repository, and never retries with a credential, another revision or a cache.
+// A 429, a 5xx or a broken connection is tried again, as HFPIPE_RETRIES and HFPIPE_RETRY_DELAY say.
 // The folder must be whole in the commit: no submodule, no file kept in Git LFS, no link that leads out of it.
 // It may have 1,000,000 entries, and a checkout 32 GiB.
 package gitpin
@@ -26,7 +27,7 @@ type Options struct {
 	Checkout string
 	// Timeout is how long the server may take to send the commit, and may stall while it sends files. The default is 120 s.
 	Timeout time.Duration
-	// Warn, if set, is told of what is allowed but may be a mistake.
+	// Warn, if set, is told of what is allowed but may be a mistake, and of each retry.
 	Warn func(*fault.Error)
 }
 
@@ -68,6 +69,9 @@ func pin(ctx context.Context, s source.Source, ref string, options Options) (_ s
 		return source.Lock{}, err
 	}
 	defer repo.git.Close()
+	if options.Warn != nil {
+		repo.retry = repo.retry.Reporting(options.Warn)
+	}
 	defer func() { err = repo.git.BlameFullDisk(err) }()
 	var staged *stagedir.Dir
 	if options.Checkout != "" {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,6 +22,11 @@ import (
 const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a214614ab2935c943f9e0ff69d22eadbb8f32b1258daaa5e2ca24d17e2393\nsize 12345\n"
 
 var oneTask = gittest.Files{"tasks/a/task.toml": gittest.Text("a\n")}
+
+func TestMain(m *testing.M) {
+	_ = os.Setenv("HFPIPE_RETRY_DELAY", "1ms")
+	m.Run()
+}
 
 func serve(t *testing.T) (*gittest.Server, *gittest.Repository) {
 	t.Parallel()
@@ -231,9 +237,36 @@ func TestWhatTheServerAnswers(t *testing.T) {
 			before := len(server.Requests())
 			_, err := Pin(t.Context(), "acme/bench", revision, "tasks", Options{Mirror: server.URL})
 			wantFaults(t, err, want+" acme/bench")
-			if tries := len(server.Requests()) - before; tries != 1 {
+			if tries := len(server.Requests()) - before; tries != map[string]int{"git_not_public": 1, "git_failed": 6}[want] {
 				t.Errorf("status %d: %d requests", status, tries)
 			}
+		}
+	}
+}
+
+func TestAnyOneFailureOfTheServerIsRetried(t *testing.T) {
+	server, repo := serve(t)
+	repo.Commit("main", oneTask)
+	failures := []func(http.ResponseWriter){
+		func(w http.ResponseWriter) { w.WriteHeader(http.StatusTooManyRequests) },
+		func(w http.ResponseWriter) { w.WriteHeader(http.StatusBadGateway) },
+		func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
+	}
+	for victim := int32(1); ; victim++ {
+		var requests atomic.Int32
+		server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+			if requests.Add(1) != victim {
+				return false
+			}
+			failures[victim%3](w)
+			return true
+		})
+		out := filepath.Join(t.TempDir(), "out")
+		if _, err := Pin(t.Context(), "acme/bench", "main", "tasks", Options{Mirror: server.URL, Checkout: out}); err != nil || len(readTree(t, out)) != 1 {
+			t.Errorf("with request %d failed: %v", victim, err)
+		}
+		if requests.Load() < victim {
+			return
 		}
 	}
 }

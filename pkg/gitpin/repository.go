@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/remote/anongit"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -30,15 +31,20 @@ type repository struct {
 	git     *anongit.Session
 	name    string
 	timeout time.Duration
+	retry   retry.Policy
 	absent  map[string]bool // the blobs of the commit that have not been fetched
 }
 
 func newRepository(ctx context.Context, name, mirror string, timeout time.Duration) (*repository, error) {
+	policy, err := retry.FromEnv(os.Getenv)
+	if err != nil {
+		return nil, err
+	}
 	git, err := anongit.Open(mirror)
 	if err != nil {
 		return nil, err
 	}
-	r := &repository{git: git, name: name, timeout: timeout}
+	r := &repository{git: git, name: name, timeout: timeout, retry: policy}
 	if err = git.Run(ctx, r.local("init", "--quiet", "--bare", "--template=")); err == nil {
 		err = os.WriteFile(filepath.Join(git.Scratch(), "config"), r.config(anongit.CloneURL(mirror, name)), 0o600)
 	}
@@ -82,6 +88,21 @@ func (r *repository) remote(args ...string) anongit.Call {
 	return anongit.Call{GitDir: r.git.Scratch(), Args: args, Timeout: r.timeout}
 }
 
+// persist repeats a call to the server while that is overloaded or drops the connection. It returns the last failure as it is.
+func (r *repository) persist(ctx context.Context, call func() error) error {
+	var last error
+	_ = r.retry.Do(ctx, func() error {
+		if last = call(); anongit.Transient(last) {
+			return retry.Again(last)
+		}
+		return nil
+	})
+	if last != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return last
+}
+
 // resolve returns the commit of a branch, a tag, a full ref or HEAD.
 func (r *repository) resolve(ctx context.Context, ref string) (string, error) {
 	names := []string{"refs/heads/" + ref, "refs/tags/" + ref}
@@ -92,7 +113,11 @@ func (r *repository) resolve(ctx context.Context, ref string) (string, error) {
 	for _, name := range names {
 		args = append(args, name, name+"^{}")
 	}
-	listing, err := r.git.Output(ctx, r.remote(args...))
+	var listing string
+	err := r.persist(ctx, func() (err error) {
+		listing, err = r.git.Output(ctx, r.remote(args...))
+		return err
+	})
 	if err != nil {
 		return "", r.explain(err)
 	}
@@ -130,7 +155,9 @@ func commitsOf(names []string, listing string) []string {
 
 // fetchCommit fetches a commit and its trees. A server that cannot filter sends the files too.
 func (r *repository) fetchCommit(ctx context.Context, commit string) error {
-	err := r.git.Run(ctx, r.remote("fetch", "--quiet", "--no-tags", "--recurse-submodules=no", "--depth=1", "--filter=blob:none", "origin", commit))
+	err := r.persist(ctx, func() error {
+		return r.git.Run(ctx, r.remote("fetch", "--quiet", "--no-tags", "--recurse-submodules=no", "--depth=1", "--filter=blob:none", "origin", commit))
+	})
 	if anongit.Says(err, "not our ref", "couldn't find remote ref", "unadvertised object") {
 		return r.noRevision("there is no commit %s", commit).WithHint("push it, or pin a commit that is public")
 	}
@@ -172,9 +199,11 @@ func (r *repository) fetchBlobs(ctx context.Context, entries []entry) error {
 		return nil
 	}
 	call := r.remote("fetch", "--quiet", "--no-tags", "--recurse-submodules=no", "--no-write-fetch-head", "--filter=blob:none", "--stdin", "origin")
-	call.Stdin = strings.NewReader(wanted.String())
 	call.Timeout = max(r.timeout, r.timeout*downloadTimeouts)
-	return r.explain(r.git.Run(ctx, call))
+	return r.explain(r.persist(ctx, func() error {
+		call.Stdin = strings.NewReader(wanted.String())
+		return r.git.Run(ctx, call)
+	}))
 }
 
 func (r *repository) noRevision(format string, args ...any) *fault.Error {

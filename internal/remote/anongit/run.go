@@ -9,12 +9,15 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/hfpipe/hfpipe/internal/sys/proc"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
+
+// stopGrace is how long git may take to remove its lock files after SIGTERM.
+const stopGrace = 5 * time.Second
 
 // Call is one run of git in a repository.
 type Call struct {
@@ -48,6 +51,13 @@ func Says(err error, phrases ...string) bool {
 func NotPublic(err error) bool {
 	return Says(err, "could not read Username", "Authentication failed", "' not found", "Repository not found",
 		"returned error: 401", "returned error: 403", "returned error: 404")
+}
+
+// Transient reports whether err is git's answer to a server that is overloaded or dropped the connection.
+func Transient(err error) bool {
+	return !NotPublic(err) && !Says(err, "Operation too slow", "not our ref", "No space left", "Disk quota exceeded", "File too large") &&
+		Says(err, "returned error: 408", "returned error: 429", "returned error: 5", "RPC failed; curl",
+			"Connection reset", "Empty reply from server", "transfer closed", "unexpected disconnect", "early EOF")
 }
 
 // Run runs git and leaves none of its children behind. The error is the context's, a fault, that of Read, or a [*Failure].
@@ -95,21 +105,18 @@ func (s *Session) Run(ctx context.Context, call Call) error {
 	return &Failure{Verb: call.Args[0], Stderr: redact.Last(redact.Patterns(stderr.String()), 8, 2<<10)}
 }
 
-func (s *Session) command(ctx context.Context, call Call) *exec.Cmd {
+func (s *Session) command(ctx context.Context, call Call) proc.Cmd {
 	args := []string{"--literal-pathspecs", "--git-dir=" + call.GitDir}
 	for _, setting := range settings { // git before 2.31 does not read them from the environment
 		args = append(args, "-c", setting[0]+"="+setting[1])
 	}
-	cmd := exec.CommandContext(ctx, "git", append(args, call.Args...)...)
+	cmd := proc.Command(ctx, stopGrace, "git", append(args, call.Args...)...)
 	cmd.Dir = cmp.Or(call.Dir, s.Home())
 	cmd.Env = append(s.Environ(), "LC_ALL=C")
 	if call.Protocol != "" {
 		cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL="+call.Protocol)
 	}
 	cmd.Stdin = call.Stdin
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}                                 // no terminal to prompt on, and one group to end
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) } // on which git removes its lock files
-	cmd.WaitDelay = 5 * time.Second
 	return cmd
 }
 
