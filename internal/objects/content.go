@@ -76,7 +76,7 @@ func Compare(ctx context.Context, s Store, key string, want Content) error {
 func Ensure(ctx context.Context, s Store, key string, c Content) error {
 	err := s.Put(ctx, key, c)
 	if errors.Is(err, ErrExists) {
-		return Compare(ctx, s, key, c)
+		return Confirm(ctx, s, key, c)
 	}
 	return err
 }

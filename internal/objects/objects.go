@@ -56,7 +56,7 @@ type Info struct {
 	Key      string // the whole key
 	Size     int64
 	Modified time.Time // when it was stored; zero if the store does not say
-	Tag      string    // from Stat, where a racing writer can replace an object: any text that changes with its bytes
+	Tag      string    // where a racing writer can replace an object: any text that changes with its bytes
 	Link     bool      // it is a symbolic link, behind which List does not look
 }
 

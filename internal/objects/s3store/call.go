@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 
@@ -18,7 +19,15 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-const maxMessageChars = 400
+const (
+	maxMessageChars = 400
+	refusedCode     = "s3_refused"
+	deniedCode      = "access_denied"
+
+	// maxClockSkew is how far the time in a signature may be from the server's.
+	maxClockSkew = 15 * time.Minute
+	clockHint    = "set this machine's clock: S3 refuses a request whose time is over 15 minutes from its own"
+)
 
 var (
 	errNoBucket = fmt.Errorf("%w: the bucket does not exist", objects.ErrNotFound)
@@ -34,6 +43,8 @@ func (t reportingTransport) RoundTrip(req *http.Request) (*http.Response, error)
 	resp, err := t.next.RoundTrip(req)
 	if err == nil && resp.StatusCode == http.StatusOK && req.URL.Query().Has("list-type") {
 		resp, err = demandListing(resp)
+	} else if err == nil && resp.StatusCode == http.StatusForbidden {
+		resp, err = blameClock(resp)
 	}
 	if failure, ok := req.Context().Value(failureKey{}).(*atomic.Pointer[error]); ok && err != nil {
 		failure.Store(&err)
@@ -49,12 +60,23 @@ func demandListing(resp *http.Response) (*http.Response, error) {
 	body := bufio.NewReader(resp.Body)
 	if start, _ := body.Peek(prologBytes); !bytes.Contains(start, []byte("<ListBucketResult")) {
 		resp.Body.Close()
-		return nil, retry.Again(fault.Env("s3_refused", "%s: the answer is not a listing", retry.Label(resp.Request)))
+		return nil, retry.Again(fault.Env(refusedCode, "%s: the answer is not a listing", retry.Label(resp.Request)))
 	}
 	resp.Body = struct {
 		io.Reader
 		io.Closer
 	}{body, resp.Body}
+	return resp, nil
+}
+
+// blameClock explains a denial by the server's Date, since the answer to a HEAD request has no body to say so.
+func blameClock(resp *http.Response) (*http.Response, error) {
+	date, err := http.ParseTime(resp.Header.Get("Date"))
+	if skew := time.Since(date).Abs(); err == nil && skew > maxClockSkew {
+		resp.Body.Close()
+		return nil, fault.Env("clock_skew", "%s: denied, and this machine's clock differs from the server's by %v", retry.Label(resp.Request), skew.Round(time.Minute)).
+			WithHint(clockHint)
+	}
 	return resp, nil
 }
 
@@ -80,7 +102,7 @@ func (s *Store) attempt(ctx context.Context, key string, do func(context.Context
 }
 
 func (s *Store) explain(key string, answer minio.ErrorResponse) error {
-	refusal := fault.Env("s3_refused", "%s", describe(answer)).At(s.URI(key))
+	refusal := fault.Env(refusedCode, "%s", describe(answer)).At(s.URI(key))
 	switch answer.Code {
 	case minio.NoSuchKey:
 		return objects.NotFound(s.URI(key))
@@ -95,11 +117,16 @@ func (s *Store) explain(key string, answer minio.ErrorResponse) error {
 		return retry.Again(refusal)
 	case "InternalError", "SlowDown", "RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "IncompleteBody":
 		return retry.Again(refusal) // some of these come with status 200 or 400
+	case "RequestTimeTooSkewed":
+		refusal.Code = "clock_skew"
+		return refusal.WithHint(clockHint)
+	case "InvalidObjectState", "AccountProblem", "QuotaExceeded", "NotSignedUp": // 403, with keys that are fine
+		return refusal
 	case minio.AuthorizationHeaderMalformed, minio.InvalidRegion, "PermanentRedirect":
 		return refusal.WithHint("set AWS_REGION to the bucket's region %s", fault.Quote(answer.Region))
 	}
 	if answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized {
-		refusal.Code = "access_denied"
+		refusal.Code = deniedCode
 		return refusal.WithHint("check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, and that they may list, read and write this bucket")
 	}
 	return refusal

@@ -1,7 +1,10 @@
 package s3store_test
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -11,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/miniotest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -92,7 +96,10 @@ func TestProfile(t *testing.T) {
 		}
 	}
 	wantKey("FROMFILE")
-	for keys, want := range map[string]string{"[work]\nhidden\n": "INI", "[work]\nrole_arn = x\n": "export-credentials", "": "metadata is disabled"} {
+	for keys, want := range map[string]string{"[work]\nhidden\n": "INI", "[work]\nrole_arn = x\nmfa_serial = y\n": "export-credentials",
+		"[work]\nrole_arn = x\n": "source_profile", "[work]\nrole_arn = x\nsource_profile = work\n": "its own source_profile",
+		"[work]\ncredential_process = echo hidden\n": "not JSON", "[work]\nservices = typo\n": "no such section",
+		"": "metadata is disabled"} {
 		if err := fmt.Sprint(list(keys)); !strings.Contains(err, want) || strings.Contains(err, "hidden") {
 			t.Errorf("%q: %s", keys, err)
 		}
@@ -106,6 +113,61 @@ func TestProfile(t *testing.T) {
 	env["AWS_PROFILE"] = "typo"
 	if err := list(keys); fault.KindOf(err) != fault.Misuse {
 		t.Errorf("an unknown profile: %v", err)
+	}
+}
+
+// withConfig returns an environment whose only settings are text.
+func withConfig(t *testing.T, text string) map[string]string {
+	file := filepath.Join(t.TempDir(), "config")
+	clitest.Must(t, os.WriteFile(file, []byte(text), 0o600))
+	return map[string]string{"AWS_CONFIG_FILE": file, "AWS_REGION": "us-east-1"}
+}
+
+// assumesRole has MinIO issue the temporary keys. The profile's endpoint_url is a closed port, so nothing can go to AWS.
+func assumesRole(f fixture) {
+	f.create(nil)
+	program := filepath.Join(f.TempDir(), "my keys")
+	f.check(os.WriteFile(program, fmt.Appendf(nil, `echo '{"Version":1,"AccessKeyId":%q,"SecretAccessKey":%q}'`, miniotest.AccessKey, miniotest.SecretKey), 0o700))
+	var assumed, listedAs atomic.Value
+	endpoint := f.server.Proxy(f, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method == http.MethodPost {
+			body, _ := io.ReadAll(r.Body)
+			assumed.Store(string(body))
+			r.Body = io.NopCloser(bytes.NewReader(body))
+		}
+		listedAs.Store(r.Header.Get("Authorization"))
+		server.ServeHTTP(w, r)
+	})
+	s, err := openWith("s3://"+f.bucket, withConfig(f.T, `[default]
+endpoint_url = http://127.0.0.1:1
+services = local
+role_arn = arn:aws:iam::123456789012:role/bench
+external_id = outside
+source_profile = base
+
+[profile base]
+credential_process = "`+program+`"
+
+[services local]
+s3 =
+  endpoint_url = `+endpoint+`
+sts =
+  endpoint_url = `+endpoint+"\n"))
+	f.check(err)
+	_, err = s.List(f.Context(), "")
+	f.check(err)
+	if asked := fmt.Sprint(assumed.Load()); !strings.Contains(asked, "role%2Fbench") || !strings.Contains(asked, "ExternalId=outside") ||
+		strings.Contains(fmt.Sprint(listedAs.Load()), miniotest.AccessKey) {
+		f.Errorf("asked for %s, and listed as %s", asked, listedAs.Load())
+	}
+}
+
+func TestTheHubsGatewayIsRefusedBeforeAnyRequest(t *testing.T) {
+	for _, endpoint := range []string{"https://s3.hf.co/acme", "https://S3.hf.co"} {
+		_, err := openWith("s3://bucket", miniotest.Env(endpoint))
+		if refusal, ok := errors.AsType[*fault.Error](err); !ok || refusal.Kind != fault.Misuse || !strings.Contains(refusal.Hint, "hf://buckets/") {
+			t.Errorf("%s: %v", endpoint, err)
+		}
 	}
 }
 

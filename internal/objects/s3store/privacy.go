@@ -1,9 +1,12 @@
 package s3store
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/xml"
 	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -112,6 +115,10 @@ func (s *Store) demandDenied(ctx context.Context, key string) error {
 		switch resp.StatusCode {
 		case http.StatusForbidden, http.StatusUnauthorized:
 			return nil
+		case http.StatusBadRequest:
+			if lacksAuthorization(resp) {
+				return nil
+			}
 		case http.StatusOK, http.StatusNotFound:
 			return fault.Reject(publicCode, "the store is public: it answers a request without credentials with %d", resp.StatusCode).
 				At(s.URI("")).WithHint("remove the bucket's public policy or ACL, or choose a private --store")
@@ -119,4 +126,13 @@ func (s *Store) demandDenied(ctx context.Context, key string) error {
 		return fault.Reject(publicCode, "cannot tell whether the store is private: a request without credentials got %s", retry.Describe(resp)).
 			At(s.URI("")).WithHint("a private store answers 403; check the endpoint and the region")
 	})
+}
+
+// lacksAuthorization recognizes how Cloudflare R2 denies an unsigned request: as one whose argument "Authorization" is invalid.
+// It leaves the body to be read again.
+func lacksAuthorization(resp *http.Response) bool {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 4<<10))
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	var answer struct{ Code, Message string }
+	return xml.Unmarshal(body, &answer) == nil && answer.Code == "InvalidArgument" && answer.Message == "Authorization"
 }

@@ -77,3 +77,13 @@ func dryRunCreatesNothing(f fixture) {
 	f.create(nil)
 	f.check(s.ProvePrivate(f.Context(), false))
 }
+
+func deniedLikeR2(f fixture) {
+	f.check(f.create(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if signed(r) {
+			server.ServeHTTP(w, r)
+		} else {
+			http.Error(w, `<?xml version="1.0" encoding="UTF-8"?><Error><Code>InvalidArgument</Code><Message>Authorization</Message></Error>`, http.StatusBadRequest)
+		}
+	}).Put(f.Context(), payloadKey, secret))
+}

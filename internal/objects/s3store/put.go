@@ -2,25 +2,22 @@ package s3store
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 const (
-	parallelParts  = 4
 	checksumHeader = "X-Amz-Checksum-Sha256"
 	cleanupTimeout = 3 * time.Second // less than a command's grace after a signal
 )
@@ -42,7 +39,7 @@ func (s *Store) Put(ctx context.Context, key string, c objects.Content) error {
 	}
 	u := &upload{Store: s, key: key, content: c}
 	send := u.sendWhole
-	if c.Size > parallelParts*s.PartBytes {
+	if c.Size > maxWholeBytes {
 		send = u.sendParts
 	}
 	checksum, err := send(ctx)
@@ -58,6 +55,32 @@ func (s *Store) Put(ctx context.Context, key string, c objects.Content) error {
 		return err
 	}
 	return objects.Compare(ctx, s, key, c)
+}
+
+// Holds implements [objects.Checksummer].
+func (s *Store) Holds(ctx context.Context, key string, c objects.Content) (bool, error) {
+	stored, err := s.head(ctx, key)
+	if err != nil || stored.Size != c.Size || stored.ChecksumSHA256 == "" {
+		return false, err
+	}
+	if stored.ChecksumSHA256 == wholeChecksum(c) {
+		return true, nil
+	}
+	// The checksum of parts depends on their size. Earlier releases always used the largest.
+	for _, each := range []int64{partBytes(c.Size), maxPartBytes} {
+		if c.Data == nil || !strings.HasSuffix(stored.ChecksumSHA256, fmt.Sprint("-", (c.Size+each-1)/each)) {
+			continue
+		}
+		if parts, err := hashParts(ctx, c, each); err != nil || composite(parts) == stored.ChecksumSHA256 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func wholeChecksum(c objects.Content) string {
+	sum, _ := hex.DecodeString(c.SHA256) // the server refuses a wrong one
+	return base64.StdEncoding.EncodeToString(sum)
 }
 
 // upload is one Put. Its send methods return the checksum that the server should then report.
@@ -76,89 +99,11 @@ func createOnly() minio.PutObjectOptions {
 }
 
 func (u *upload) sendWhole(ctx context.Context) (string, error) {
-	sum, err := hex.DecodeString(u.content.SHA256)
-	if err != nil {
-		return "", err
-	}
-	checksum := base64.StdEncoding.EncodeToString(sum)
+	checksum := wholeChecksum(u.content)
 	opts := createOnly()
 	opts.UserMetadata = map[string]string{checksumHeader: checksum}
 	return checksum, u.send(ctx, 0, u.content.Size, func(ctx context.Context, body io.Reader) error {
 		_, err := u.client.PutObject(ctx, u.bucket, u.name(u.key), body, u.content.Size, "", u.content.SHA256, opts)
-		return err
-	})
-}
-
-func (u *upload) sendParts(ctx context.Context) (string, error) {
-	var id string
-	err := u.call(ctx, u.key, func(ctx context.Context) (err error) {
-		opts := minio.PutObjectOptions{UserMetadata: map[string]string{"X-Amz-Checksum-Algorithm": "SHA256"}}
-		id, err = u.client.NewMultipartUpload(ctx, u.bucket, u.name(u.key), opts)
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
-	checksum, err := u.completeParts(ctx, id)
-	if err != nil && ctx.Err() == nil {
-		// An upload also ends when a rival wins and aborts it, or when the answer to its completion is lost.
-		if _, absent := u.head(ctx, u.key); absent == nil {
-			err = objects.Exists(u.URI(u.key))
-		}
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-	defer cancel()
-	if err == nil || errors.Is(err, objects.ErrExists) {
-		// The key is taken, so no upload to it can complete: this frees the parts that killed writers left.
-		_ = u.client.RemoveIncompleteUpload(ctx, u.bucket, u.name(u.key))
-	} else {
-		_ = u.client.AbortMultipartUpload(ctx, u.bucket, u.name(u.key), id) // or else the next success does it
-	}
-	return checksum, err
-}
-
-// completeParts returns S3's composite checksum: the hash of the parts' hashes, and their count.
-func (u *upload) completeParts(ctx context.Context, id string) (string, error) {
-	count := int((u.content.Size + u.PartBytes - 1) / u.PartBytes)
-	parts, sums := make([]minio.CompletePart, count), make([]byte, count*sha256.Size)
-	group, partCtx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelParts)
-	for i := range count {
-		group.Go(func() (err error) {
-			parts[i], err = u.sendPart(partCtx, id, i, sums[i*sha256.Size:][:sha256.Size])
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return "", err
-	}
-	composite := sha256.Sum256(sums)
-	return fmt.Sprintf("%s-%d", base64.StdEncoding.EncodeToString(composite[:]), count), u.call(ctx, u.key, func(ctx context.Context) error {
-		_, err := u.client.CompleteMultipartUpload(ctx, u.bucket, u.name(u.key), id, parts, createOnly())
-		return err
-	})
-}
-
-// sendPart leaves the part's hash in sum.
-func (u *upload) sendPart(ctx context.Context, id string, index int, sum []byte) (minio.CompletePart, error) {
-	part := minio.CompletePart{PartNumber: index + 1}
-	if err := ctx.Err(); err != nil {
-		return part, err
-	}
-	offset := int64(index) * u.PartBytes
-	size := min(u.PartBytes, u.content.Size-offset)
-	hash := sha256.New()
-	if _, err := io.Copy(hash, io.NewSectionReader(u.content.Data, offset, size)); err != nil {
-		return part, err
-	}
-	copy(sum, hash.Sum(nil))
-	part.ChecksumSHA256 = base64.StdEncoding.EncodeToString(sum)
-	opts := minio.PutObjectPartOptions{
-		Sha256Hex: hex.EncodeToString(sum), DisableContentSha256: true, CustomHeader: http.Header{checksumHeader: {part.ChecksumSHA256}},
-	}
-	return part, u.send(ctx, offset, size, func(ctx context.Context, body io.Reader) error {
-		stored, err := u.client.PutObjectPart(ctx, u.bucket, u.name(u.key), id, part.PartNumber, body, size, opts)
-		part.ETag = stored.ETag
 		return err
 	})
 }

@@ -32,9 +32,6 @@ type Store struct {
 	anonymous      *http.Client
 	retry          retry.Policy
 	guarded        atomic.Bool // privacy was asked for, so each Put probes its own key too
-
-	// PartBytes is the size of a part. An object of more than four goes up in parts.
-	PartBytes int64
 }
 
 // New returns the store at s3://BUCKET[/PREFIX], with the endpoint, region and credentials that the AWS tools would use.
@@ -48,7 +45,7 @@ func New(location string, getenv func(string) string, policy retry.Policy) (*Sto
 		return nil, err
 	}
 	transport := policy.Transport(nil)
-	s := &Store{bucket: bucket, prefix: prefix, credentials: credentials.New(config), retry: policy, PartBytes: 16 << 20}
+	s := &Store{bucket: bucket, prefix: prefix, credentials: credentials.New(&provider{config: config}), retry: policy}
 	s.anonymous = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	s.client, err = minio.NewCore(config.endpoint.Host, &minio.Options{
 		Creds: s.credentials, Secure: config.endpoint.Scheme == "https", Region: config.region,
@@ -165,7 +162,7 @@ func (s *Store) list(ctx context.Context, folder string, limit int) (found []obj
 			if strings.HasSuffix(object.Key, "/") && object.Size == 0 { // a web console's folder
 				continue
 			}
-			found = append(found, objects.Info{Key: strings.TrimPrefix(object.Key, s.name("")), Size: object.Size, Modified: object.LastModified})
+			found = append(found, objects.Info{Key: strings.TrimPrefix(object.Key, s.name("")), Size: object.Size, Modified: object.LastModified, Tag: object.ETag})
 			if len(found) == limit {
 				break
 			}

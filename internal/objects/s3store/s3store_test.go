@@ -26,8 +26,8 @@ import (
 
 const smallestPart = 5 << 20
 
-// large needs five parts.
-var large = objects.Bytes(objectstest.Random(1, 4*smallestPart+1))
+// large needs three parts.
+var large = objects.Bytes(objectstest.Random(1, 2*smallestPart+1))
 
 // fixture is a bucket of a test's own, reached through a proxy.
 type fixture struct {
@@ -49,7 +49,6 @@ func (f fixture) open(handle miniotest.Middleware) *s3store.Store {
 	}
 	s, err := openWith("s3://"+f.bucket+"/team", miniotest.Env(endpoint))
 	f.check(err)
-	s.PartBytes = smallestPart
 	return s
 }
 
@@ -114,6 +113,14 @@ func TestOnMinIO(t *testing.T) {
 		"a server that ignores the condition":        conditionIgnored,
 		"parts of failed and killed uploads go":      partsAreFreed,
 		"a writer dies at each request":              diesAtEachRequest,
+		"an upload that was cut resumes":             uploadResumes,
+		"an upload of other bytes is left alone":     foreignUpload,
+		"an upload that ends under us starts again":  abortedUpload,
+		"unfinished uploads are listed and freed":    unfinishedUploads,
+		"it resumes by ETags too":                    resumesWithoutChecksums,
+		"a denial as R2 words it":                    deniedLikeR2,
+		"a wrong clock":                              wrongClock,
+		"a role":                                     assumesRole,
 		"a lost completion":                          lostCompletion,
 		"a download resumes":                         downloadResumes,
 		"no other answer passes for a listing":       falseListing,
@@ -143,10 +150,15 @@ func checksumSparesDownload(f fixture) {
 		}
 		server.ServeHTTP(w, r)
 	})
-	atLimit := objects.Bytes(make([]byte, 4*smallestPart))
+	atLimit := objects.Bytes(make([]byte, 2*smallestPart))
 	f.check(s.Put(f.Context(), "whole/key", atLimit))
 	f.check(s.Put(f.Context(), "key", large))
-	if parts.Load() != 5 || downloads.Load() != 0 {
+	f.check(objects.Confirm(f.Context(), s, "whole/key", atLimit))
+	f.check(objects.Confirm(f.Context(), s, "key", large))
+	if same, err := s.Holds(f.Context(), "key", objects.Bytes(make([]byte, large.Size))); same || err != nil {
+		f.Errorf("it holds other bytes of that size: %v, %v", same, err)
+	}
+	if parts.Load() != 3 || downloads.Load() != 0 {
 		f.Errorf("%d parts and %d downloads", parts.Load(), downloads.Load())
 	}
 	f.check(objects.Compare(f.Context(), s, "key", large))
@@ -196,7 +208,7 @@ func conditionIgnored(f fixture) {
 
 func partsAreFreed(f fixture) {
 	s := f.create(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if r.URL.Query().Get("partNumber") == "5" {
+		if r.URL.Query().Get("partNumber") == "3" {
 			miniotest.Refuse(w, r, http.StatusForbidden, "AccessDenied")
 		} else {
 			server.ServeHTTP(w, r)
@@ -206,8 +218,8 @@ func partsAreFreed(f fixture) {
 	f.wantEmpty()
 	_, err := f.server.Client.NewMultipartUpload(f.Context(), f.bucket, "team/key", minio.PutObjectOptions{})
 	f.check(err)
-	if n := f.pendingUploads(); n != 1 {
-		f.Errorf("%d uploads are pending, want only the abandoned one", n)
+	if n := f.pendingUploads(); n != 2 {
+		f.Errorf("%d uploads are pending, want the failed and the abandoned one", n)
 	}
 	f.check(f.open(nil).Put(f.Context(), "key", large))
 	if n := f.pendingUploads(); n != 0 {
@@ -336,4 +348,16 @@ func errorsAreClear(f fixture) {
 			f.Errorf("status %d, after %d requests: %v", status, requests.Load(), err)
 		}
 	}
+}
+
+func wrongClock(f fixture) {
+	_, err := f.open(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		miniotest.Refuse(w, r, http.StatusForbidden, "RequestTimeTooSkewed")
+	}).List(f.Context(), "")
+	f.wantCode(err, "clock_skew")
+	_, err = f.open(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
+		w.WriteHeader(http.StatusForbidden)
+	}).Stat(f.Context(), "key")
+	f.wantCode(err, "clock_skew")
 }
