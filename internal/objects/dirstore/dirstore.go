@@ -1,8 +1,8 @@
 // Package dirstore keeps objects as files below a directory.
 //
 // A file is written and synced under .tmp, then linked to its name, which fails if the name is taken;
-// then its folders are synced. All that is created is owner-only. A temporary file is locked while its writer lives,
-// so the next writer can tell what a killed one left, and removes it.
+// then its folders are synced. All that is created is owner-only, or the group's if the root is setgid and group-writable.
+// A temporary file is locked while its writer lives, so the next writer can tell what a killed one left, and removes it.
 package dirstore
 
 import (
@@ -22,10 +22,7 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-const (
-	tempFolder = ".tmp"
-	folderMode = 0o700
-)
+const tempFolder = ".tmp"
 
 // Store is an [objects.Store].
 type Store struct{ root string }
@@ -45,14 +42,14 @@ func New(dir string) (*Store, error) {
 // URI returns the absolute path of key.
 func (s *Store) URI(key string) string { return filepath.Join(s.root, key) }
 
-// ProvePrivate has nothing to prove, since files are owner-only whatever their folder allows.
+// ProvePrivate has nothing to prove, since files are closed to others whatever their folder allows.
 // With create it also removes what killed writers left.
 func (s *Store) ProvePrivate(ctx context.Context, create bool) error {
 	if err := ctx.Err(); err != nil || !create {
 		return err
 	}
-	if err := makeFolders(s.root); err != nil {
-		return writeFault(s.root, err)
+	if err := s.makeFolder(s.root); err != nil {
+		return s.writeFault(s.root, err)
 	}
 	s.RemoveLeftovers()
 	return nil
@@ -99,7 +96,7 @@ func (s *Store) OpenRange(ctx context.Context, key string, offset, length int64)
 	case isAbsent(err):
 		return nil, objects.NotFound(s.URI(key))
 	case err != nil:
-		return nil, err
+		return nil, s.denied(err, s.URI(key))
 	}
 	if _, err := f.Seek(offset, io.SeekStart); err != nil {
 		f.Close()
@@ -125,7 +122,7 @@ func (s *Store) lstat(ctx context.Context, key string) (fs.FileInfo, error) {
 	if isAbsent(err) || err == nil && info.IsDir() {
 		return nil, objects.NotFound(s.URI(key))
 	}
-	return info, err
+	return info, s.denied(err, s.URI(key))
 }
 
 // List implements [objects.Store]. Links and special files are listed, so that nothing hides in a folder.
@@ -146,7 +143,7 @@ func (s *Store) appendBelow(ctx context.Context, found []objects.Info, folder st
 	}
 	entries, err := os.ReadDir(s.URI(folder))
 	if err != nil && !isAbsent(err) {
-		return nil, err
+		return nil, s.denied(err, s.URI(folder))
 	}
 	if err != nil {
 		if target, err := os.Readlink(s.URI(folder)); err == nil { // as to a disk that is not mounted
@@ -160,7 +157,7 @@ func (s *Store) appendBelow(ctx context.Context, found []objects.Info, folder st
 		switch {
 		case key == tempFolder || isAbsent(err):
 		case err != nil:
-			return nil, err
+			return nil, s.denied(err, s.URI(folder))
 		case !info.IsDir():
 			found = append(found, describe(key, info))
 		default:
@@ -180,7 +177,7 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 		return err
 	}
 	if err := os.Remove(s.URI(key)); err != nil && !isAbsent(err) {
-		return err
+		return s.denied(err, filepath.Dir(s.URI(key)))
 	}
 	folder := filepath.Dir(s.URI(key))
 	for folder != s.root && syscall.Rmdir(folder) == nil {

@@ -43,6 +43,23 @@ func TestAllThatIsCreatedIsOwnerOnly(t *testing.T) {
 	}))
 }
 
+func TestASetgidRootSharesWithItsGroup(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	for root, want := range map[fs.FileMode]fs.FileMode{fs.ModeSetgid | 0o770: 0o060, fs.ModeSetgid | 0o750: 0, 0o770: 0} {
+		dir := t.TempDir()
+		clitest.Must(t, os.Chmod(dir, root))
+		s, err := dirstore.New(dir)
+		clitest.Must(t, err)
+		clitest.Must(t, s.Put(t.Context(), "a/b/c", objects.Bytes([]byte("x"))))
+		for _, key := range []string{".tmp", "a", "a/b", "a/b/c"} {
+			info, err := os.Stat(s.URI(key))
+			if err != nil || info.Mode()&0o067 != want || want != 0 && info.IsDir() && info.Mode()&(fs.ModeSetgid|0o010) != fs.ModeSetgid|0o010 {
+				t.Errorf("below a root of %v, %s has %v: %v", root, key, info.Mode(), err)
+			}
+		}
+	}
+}
+
 func TestReadingCreatesNothing(t *testing.T) {
 	s := newStore(t)
 	clitest.Must(t, s.ProvePrivate(t.Context(), false))

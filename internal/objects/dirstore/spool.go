@@ -35,13 +35,16 @@ func (s *Store) NewSpool() (objects.Spool, error) {
 }
 
 func (s *Store) newSpool() (*spool, error) {
-	if err := makeFolders(s.URI(tempFolder)); err != nil {
-		return nil, writeFault(s.root, err)
+	if err := s.makeFolder(s.URI(tempFolder)); err != nil {
+		return nil, s.writeFault(s.root, err)
 	}
 	for {
 		f, err := os.CreateTemp(s.URI(tempFolder), tempPattern)
 		if err != nil {
-			return nil, writeFault(s.root, err)
+			return nil, s.writeFault(s.URI(tempFolder), err)
+		}
+		if s.shared() {
+			_ = f.Chmod(sharedFileMode) // a file system without modes has none to widen
 		}
 		// Where locks do not work they fail for RemoveLeftovers too, which then removes nothing.
 		_ = fsys.Lock(f)
@@ -74,7 +77,7 @@ func (t *spool) Write(p []byte) (int, error) {
 	n, err := t.file.Write(p)
 	t.size += int64(n)
 	if err != nil {
-		return n, writeFault(t.store.root, err)
+		return n, t.store.writeFault(t.store.root, err)
 	}
 	if t.size-t.flushed >= writebackBytes {
 		startWriteback(t.file, t.flushed, t.size-t.flushed)
@@ -98,7 +101,7 @@ func (t *spool) commit(key string) error {
 	name := t.store.URI(key)
 	err := t.file.Sync()
 	if err == nil {
-		err = place(t.file.Name(), name)
+		err = t.store.place(t.file.Name(), name)
 	}
 	if errors.Is(err, fs.ErrExist) {
 		return objects.Exists(name)
@@ -109,18 +112,16 @@ func (t *spool) commit(key string) error {
 		err = syncFolder(folder)
 	}
 	if err != nil {
-		return writeFault(name, err)
+		return t.store.writeFault(name, err)
 	}
 	return nil
 }
 
 // place gives the file temp its name, unless that is taken.
-func place(temp, name string) (err error) {
+func (s *Store) place(temp, name string) (err error) {
 	const attempts = 100 // a Delete nearby may remove a folder that is still empty
 	for range attempts {
-		if err = os.MkdirAll(filepath.Dir(name), folderMode); errors.Is(err, fs.ErrExist) {
-			err = fs.ErrNotExist // the folder came and went; the name is not taken
-		} else if err == nil {
+		if err = s.makeFolder(filepath.Dir(name)); err == nil {
 			err = os.Link(temp, name)
 		}
 		if errors.Is(err, syscall.EPERM) || errors.Is(err, errors.ErrUnsupported) { // a file system without hard links
@@ -131,20 +132,6 @@ func place(temp, name string) (err error) {
 		}
 	}
 	return err
-}
-
-// makeFolders is a durable [os.MkdirAll].
-func makeFolders(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeFolders(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, folderMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return syncFolder(filepath.Dir(dir))
 }
 
 func syncFolder(dir string) error {
@@ -160,7 +147,10 @@ func syncFolder(dir string) error {
 	return nil
 }
 
-func writeFault(path string, err error) error {
+func (s *Store) writeFault(path string, err error) error {
+	if explained, ok := errors.AsType[*fault.Error](s.denied(err, path)); ok {
+		return explained
+	}
 	hint := "check the directory and its owner, or choose another with --store"
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno

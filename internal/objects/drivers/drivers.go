@@ -20,7 +20,7 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-const forms = "a store is a directory, hf://buckets/NAMESPACE/NAME or s3://BUCKET/PREFIX"
+const forms = "a store is a directory, hf://buckets/NAMESPACE/NAME, s3://BUCKET/PREFIX or ssh://HOST/PATH"
 
 // schemePattern also matches a URL that lost a slash, which nobody means as a directory.
 var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+]*):/`)
@@ -38,7 +38,7 @@ func Open(ctx context.Context, location string) (objects.Store, error) {
 	}
 	scheme := schemePattern.FindStringSubmatch(location)
 	if scheme == nil {
-		return dirstore.New(expandHome(location))
+		return openDirectory(location)
 	}
 	switch scheme[1] {
 	case "hf":
@@ -52,6 +52,17 @@ func Open(ctx context.Context, location string) (objects.Store, error) {
 	}
 	// The rest is not echoed: a URL may hold a password.
 	return nil, fault.Usage("no store has the scheme %q", scheme[1]).WithHint(forms)
+}
+
+// openDirectory refuses to make a new store of what was more likely meant as stdin, or as scp's HOST:PATH.
+func openDirectory(dir string) (objects.Store, error) {
+	first, _, _ := strings.Cut(dir, "/")
+	if _, err := os.Stat(dir); err != nil && (dir == "-" || strings.Contains(first, ":")) {
+		// The name is not echoed: it may be USER:PASSWORD@HOST.
+		return nil, fault.Usage("the store is neither a URL nor a plain directory").
+			WithHint("%s; put ./ before a directory that is named - or has a colon", forms)
+	}
+	return dirstore.New(expandHome(dir))
 }
 
 // expandHome does what the shell leaves undone in --store=~/x.
