@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
-	"github.com/hfpipe/hfpipe/internal/harbor"
-	"github.com/hfpipe/hfpipe/internal/planning/planreport"
+	"github.com/hfpipe/hfpipe/internal/planning/folders"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/internal/run/targetkind"
-	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -30,23 +25,28 @@ func readManifest(env *cli.Env, operand string) (*plan.Manifest, error) {
 	return plan.ParseManifest(cli.InputName(operand), data)
 }
 
-// locate returns a directory source's path as it opens from here. A manifest that comes from a pipe lies nowhere,
-// so its path starts here. Nothing is cleaned: after a symbolic link, .. is not the lexical parent.
-func locate(operand, path string) string {
-	if info, err := os.Stat(operand); err == nil && info.Mode().IsRegular() && !cli.IsStdin(operand) && !filepath.IsAbs(path) {
-		dir, _ := filepath.Split(operand)
-		path = dir + path
+// base says where the relative paths of a manifest start.
+type base struct {
+	Base string `nonempty:"" placeholder:"DIR" help:"Where the manifest's relative paths start (default: its own directory)."`
+}
+
+// of returns that directory for a manifest. One that comes from a pipe lies nowhere, so its paths start here.
+func (b base) of(operand string) folders.Base {
+	if b.Base != "" {
+		return folders.Base(strings.TrimSuffix(b.Base, "/") + "/")
 	}
-	if strings.HasPrefix(path, "-") {
-		return "./" + path
+	if info, err := os.Stat(operand); err != nil || !info.Mode().IsRegular() || cli.IsStdin(operand) {
+		return ""
 	}
-	return path
+	dir, _ := filepath.Split(operand)
+	return folders.Base(dir)
 }
 
 type validateCommand struct {
 	Manifest  string       `arg:"" optional:"" help:"The run manifest."`
-	CheckPath bool         `help:"Fail, rather than warn, if the directory of a directory source does not open."`
-	Target    string       `nonempty:"" placeholder:"TARGET" help:"Also demand what launching needs on local, hf or ssh://HOST."`
+	CheckPath bool         `help:"Fail, rather than warn, if the directory of the source or of an agent does not open."`
+	Target    string       `nonempty:"" placeholder:"TARGET" help:"Also demand what launching needs on local, hf, slurm or ssh://HOST."`
+	Base      base         `embed:""`
 	Report    reportOutput `embed:""`
 }
 
@@ -58,6 +58,8 @@ type validation struct {
 	ManifestDigest string      `json:"manifest_digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 	// Namespace is that of the remote block, if there is one.
 	Namespace string `json:"namespace,omitempty"`
+	// AgentSources are the ids of the agents that have a folder to bundle.
+	AgentSources []string `json:"agent_sources"`
 }
 
 func (c *validateCommand) Run(_ context.Context, env *cli.Env) error {
@@ -65,12 +67,18 @@ func (c *validateCommand) Run(_ context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	if problem := checkDirectory(m, c.Manifest); problem != nil && c.CheckPath {
-		return problem
-	} else if problem != nil {
+	doubts, misspelt := m.CheckNames()
+	missing := c.Base.of(c.Manifest).Check(m)
+	if c.CheckPath && missing.Err() != nil {
+		return missing
+	}
+	if list, ok := errors.AsType[*fault.List](misspelt); ok {
+		doubts = append(doubts, list.Faults...)
+	}
+	for _, problem := range append(doubts, missing.Faults...) {
 		env.Warn(problem)
 	}
-	result := validation{Valid: true, Name: m.Metadata.Name, SourceType: m.Request().Type, ManifestDigest: manifest.Digest(m)}
+	result := validation{Valid: true, Name: m.Metadata.Name, SourceType: m.Request().Type, ManifestDigest: manifest.Digest(m), AgentSources: m.AgentSources()}
 	if m.Remote != nil {
 		result.Namespace = m.Remote.Job.Namespace
 	} else if c.Report.Output.Get == "namespace" {
@@ -88,27 +96,11 @@ func (c *validateCommand) Run(_ context.Context, env *cli.Env) error {
 	return c.Report.Output.print(env, result)
 }
 
-func checkDirectory(m *plan.Manifest, operand string) *fault.Error {
-	request := m.Request()
-	if request.Type != source.Directory {
-		return nil
-	}
-	path := locate(operand, request.Path)
-	dir, err := os.Open(path + "/.") // fails on anything but a directory, and cannot wait on a FIFO
-	if err == nil {
-		dir.Close()
-		return nil
-	}
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failed.Err
-	}
-	return m.Fault("benchmark.source.path", "not_found", "leads to %s, which does not open: %v", fault.Quote(path), err).
-		WithHint("a relative path starts at the manifest's directory, and ~ and $NAME are not expanded")
-}
-
 type sourceCommand struct {
 	Manifest string `arg:"" optional:"" help:"The run manifest."`
 	Emit     string `enum:"request,lock" default:"request" placeholder:"request|lock" help:"lock prints the source lock of a package, bundle or Git source, unchecked."`
+	Agent    string `nonempty:"" placeholder:"ID" help:"Print the request for that agent's folder, in place of the tasks'."`
+	Base     base   `embed:""`
 	Output   output `embed:""`
 }
 
@@ -117,28 +109,38 @@ func (c *sourceCommand) Run(_ context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	request := m.Request()
-	if c.Emit == "lock" {
+	if c.Emit == "lock" && c.Agent == "" {
 		lock, err := ownLock(m)
 		if err != nil {
 			return err
 		}
 		return c.Output.print(env, lock)
 	}
-	if request.Type != source.Directory {
+	request := m.Request()
+	switch base := c.Base.of(c.Manifest); {
+	case c.Agent != "":
+		request, err = base.Agent(m, c.Agent)
+	case request.Type == source.Directory && c.Output.Get != "type":
+		request, err = base.Tasks(m)
+	}
+	if err != nil {
+		return err
+	}
+	if c.Output.Get == "" || request.Type != source.Directory {
 		return c.Output.print(env, request)
 	}
-	if request.Path = locate(c.Manifest, request.Path); !utf8.ValidString(request.Path) {
-		return fault.Reject("bad_name", "the manifest's directory has a name that is not UTF-8").At(c.Manifest).WithHint("run this from inside that directory")
-	}
-	if c.Output.Get == "" {
-		return env.PrintJSON(request)
-	}
-	// A script may ask for an option that the manifest leaves out.
-	return c.Output.print(env, manifest.DirectorySource{
-		Type: string(request.Type), Path: request.Path, Bundling: m.Benchmark.Source.Directory.Bundling,
-	})
+	return c.Output.print(env, everyOption{request, orNone(request.Exclude), orNone(request.AllowKeys), request.FollowLinks})
 }
+
+// everyOption lets a script ask for an option that the manifest leaves out.
+type everyOption struct {
+	source.Request
+	Exclude     []string `json:"exclude"`
+	AllowKeys   []string `json:"allow_keys"`
+	FollowLinks bool     `json:"follow_links"`
+}
+
+func orNone(list []string) []string { return append([]string{}, list...) }
 
 func ownLock(m *plan.Manifest) (source.Lock, error) {
 	lock, ok := m.Lock()
@@ -147,49 +149,4 @@ func ownLock(m *plan.Manifest) (source.Lock, error) {
 			WithHint("hf-plan source MANIFEST | hf-bundle --request - --emit lock writes it; plan with --source-lock FILE")
 	}
 	return lock, nil
-}
-
-type tasksCommand struct {
-	Source     string       `arg:"" optional:"" name:"dir|bundle" help:"The parent of the task directories, a bundle directory, or a bundle stream."`
-	AllowEmpty bool         `help:"Do not warn of a source without tasks. Planning refuses it, and says why."`
-	Report     reportOutput `embed:""`
-}
-
-func (c *tasksCommand) Run(ctx context.Context, env *cli.Env) error {
-	tasks, err := c.scan(ctx, env)
-	if err != nil {
-		return err
-	}
-	if empty := tasks.Empty(); empty != nil && !c.AllowEmpty {
-		empty.Message = "the source " + empty.Message
-		env.Warn(empty.Fault())
-	}
-	if c.Report.wantsReport(env) {
-		return env.Print(tasks.Report())
-	}
-	return c.Report.Output.print(env, tasks)
-}
-
-func (c *tasksCommand) scan(ctx context.Context, env *cli.Env) (*planreport.Tasks, error) {
-	exists := func(name string) bool {
-		_, err := os.Lstat(c.Source + "/" + name)
-		return err == nil
-	}
-	if !cli.IsStdin(c.Source) && exists(".") && (!exists(bundle.ManifestName) || !exists(bundle.PayloadName)) {
-		dataset, err := harbor.ScanDir(ctx, c.Source)
-		if err != nil {
-			return nil, err
-		}
-		return planreport.NewTasks(dataset, nil), nil
-	}
-	r, err := bundleio.Open(env, c.Source)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	dataset, err := harbor.ScanBundle(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	return planreport.NewTasks(dataset, &r.Manifest.Summary), nil
 }

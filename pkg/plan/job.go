@@ -31,6 +31,8 @@ type Job struct {
 	Wave        string      `json:"wave,omitempty"` // of a wave or a part; a controller runs them all
 	LoadOnly    bool        `json:"load_only"`
 	TrialCount  int         `json:"trial_count"`
+	// ReusedCount is how many of its trials are carried over, and do not run.
+	ReusedCount int `json:"reused_count,omitempty"`
 
 	Command     []string          `json:"command"`
 	Environment map[string]string `json:"environment"`
@@ -86,7 +88,7 @@ func (r *Run) Jobs(target string) ([]Job, error) {
 	switch {
 	case len(r.Lock.Parts) > 0:
 		for _, part := range r.Lock.Parts {
-			jobs = append(jobs, r.partJob(r.newJob(kind, inputDigest), part))
+			jobs = append(jobs, partJob(r.newJob(kind, inputDigest), part))
 		}
 	case r.Lock.Mode != Endpoint:
 		jobs = []Job{r.controllerJob(r.newJob(kind, inputDigest))}
@@ -98,8 +100,10 @@ func (r *Run) Jobs(target string) ([]Job, error) {
 			}
 		}
 	}
+	carried := r.carriedIDs()
 	for i := range jobs {
 		job := &jobs[i]
+		r.fit(job, carried)
 		job.SecretNames, job.Environment["HFPIPE_ENVIRONMENT"] = secrets, environment
 		if job.LoadOnly {
 			job.Command = append(job.Command, "--load-only")
@@ -118,18 +122,16 @@ func (r *Run) newJob(kind targetkind.Kind, inputDigest string) Job {
 	job := Job{
 		SchemaVersion: jobVersion, RunID: lock.RunID, PlanDigest: lock.PlanDigest, InputDigest: inputDigest,
 		SourceLock: lock.SourceLock, LoadOnly: lock.LoadOnly, Policy: lock.Policy(), HarborVersion: r.HarborVersion(), Agents: lock.Agents,
-		Command:        []string{"hf-job", "--input-digest", inputDigest},
-		Environment:    map[string]string{"HFPIPE_TARGET": string(kind)},
-		Labels:         map[string]string{labelPrefix + "run": runLabel(lock), labelPrefix + "plan": hexOf(lock.PlanDigest)[:16]},
-		Volumes:        r.volumes(kind == targetkind.Hub, inputDigest),
-		TimeoutSeconds: r.Manifest.Execution.TimeoutSeconds,
+		Command:     []string{"hf-job", "--input-digest", inputDigest},
+		Environment: map[string]string{"HFPIPE_TARGET": string(kind)},
+		Labels:      map[string]string{labelPrefix + "run": runLabel(lock), labelPrefix + "plan": hexOf(lock.PlanDigest)[:16]},
+		Volumes:     r.volumes(kind == targetkind.Hub, inputDigest),
 	}
 	for _, volume := range job.Volumes {
 		job.Environment[volume.Variable] = volume.MountPath
 	}
 	if remote := r.Manifest.Remote; remote != nil {
 		job.Namespace, job.Image, job.Flavor = remote.Job.Namespace, remote.Job.Image, remote.Job.Flavor
-		job.TimeoutSeconds = remote.Job.TimeoutSeconds
 		job.HarborRepository = manifest.CanonicalRepository(remote.Harbor.Source.Repository)
 		job.HarborRevision = remote.Harbor.Source.Revision
 	}
@@ -139,28 +141,43 @@ func (r *Run) newJob(kind targetkind.Kind, inputDigest string) Job {
 func (r *Run) controllerJob(job Job) Job {
 	job.Name, job.TrialCount = "controller", r.Lock.TrialCount()
 	job.Labels[labelPrefix+"role"] = "run-controller"
-	job.TimeoutSeconds = r.timeoutFor(len(r.Lock.Waves))
 	return job
 }
 
-func (r *Run) partJob(job Job, part Part) Job {
+func partJob(job Job, part Part) Job {
 	job.Name, job.Wave, job.TrialCount = part.ID, part.ID, part.TrialCount
 	job.Command = append(job.Command, "--wave", job.Wave)
 	job.Labels[labelPrefix+"wave"] = job.Wave
-	job.TimeoutSeconds = r.timeoutFor(part.waves)
 	return job
 }
 
-// timeoutFor returns the time of a Job that works on so many waves.
-func (r *Run) timeoutFor(waves int) int {
-	if remote := r.Manifest.Remote; remote != nil {
-		return remote.Job.TimeoutSeconds
+// fit counts the trials that a Job finds done, and gives it the time of the waves in which it has any to run.
+// carried holds the ids of the run's carried trials.
+func (r *Run) fit(job *Job, carried map[string]bool) {
+	work, _ := r.Work(job.Wave)
+	busy := map[*Wave]bool{}
+	for _, assignment := range work {
+		for _, trial := range assignment.Shard.Trials {
+			if carried[trial.ID] {
+				job.ReusedCount++
+			} else {
+				busy[assignment.Wave] = true
+			}
+		}
 	}
-	seconds := r.Manifest.Execution.TimeoutSeconds * waves
-	if controller := r.Manifest.Execution.Controller; controller != nil {
-		seconds += controller.ControllerReserveSeconds
+	e := &r.Manifest.Execution
+	seconds := e.TimeoutSeconds * len(busy)
+	if e.Controller != nil {
+		seconds += e.Controller.ControllerReserveSeconds
 	}
-	return min(seconds, math.MaxInt32)
+	switch remote := r.Manifest.Remote; {
+	case remote == nil:
+		job.TimeoutSeconds = min(max(seconds, e.TimeoutSeconds), math.MaxInt32)
+	case r.Lock.Reuse != nil: // the timeout bounds the bill
+		job.TimeoutSeconds = min(seconds+manifest.SetupSeconds, remote.Job.TimeoutSeconds)
+	default:
+		job.TimeoutSeconds = remote.Job.TimeoutSeconds
+	}
 }
 
 func waveJob(job Job, first Assignment) Job {

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
+	"github.com/hfpipe/hfpipe/internal/run/checkup"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
@@ -43,7 +45,7 @@ type RunLock struct {
 	PlannedSeconds int `json:"planned_seconds,omitempty"`
 
 	Tasks []Task `json:"tasks"` // the selected ones, by name
-	// ExcludedTasks are the names that exclude_task_names or max_tasks dropped.
+	// ExcludedTasks are the names that the other selectors than task_names matched or dropped.
 	ExcludedTasks []string    `json:"excluded_tasks,omitempty"`
 	Executions    []Execution `json:"executions"`
 	Waves         []Wave      `json:"waves"`
@@ -54,6 +56,8 @@ type RunLock struct {
 	Parts []Part `json:"parts,omitempty"`
 	// Reuse is there if trials are carried over from other runs.
 	Reuse *Reuse `json:"reuse,omitempty"`
+	// OtherReleases says what would fail on a Harbor other than the one that was planned for. It is in no digest.
+	OtherReleases map[catalog.Release][]checkup.Finding `json:"other_releases,omitempty"`
 }
 
 // AgentCode is the folder of an agent, as a bundle.

@@ -16,8 +16,6 @@ import (
 type Part struct {
 	ID         string `json:"part_id"`
 	TrialCount int    `json:"trial_count"` // the carried ones included
-
-	waves int // how many have a trial in it
 }
 
 // cutParts orders the trials by task, so that each Job loads few, and cuts them into stretches with equally many to run.
@@ -50,27 +48,7 @@ func (r *Run) cutParts(jobs int) error {
 	for i := range r.Lock.Parts {
 		r.Lock.Parts[i].ID = "part-" + strconv.Itoa(i+1)
 	}
-	r.countWaves()
 	return nil
-}
-
-func (r *Run) countWaves() {
-	waveOf := map[string]int{}
-	for i, wave := range r.Lock.Waves {
-		for _, id := range wave.ShardIDs {
-			waveOf[id] = i
-		}
-	}
-	seen := map[[2]int]bool{}
-	for i, e := range r.Lock.Executions {
-		for place, part := range r.owners[i] {
-			pair := [2]int{int(part), waveOf[e.Shards[place/r.Manifest.Execution.MaxTrialsPerShard].ID]}
-			if !seen[pair] {
-				seen[pair] = true
-				r.Lock.Parts[part].waves++
-			}
-		}
-	}
 }
 
 // partIndex returns the place of a part in the lock, or -1.

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
+	"github.com/hfpipe/hfpipe/internal/run/checkup"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -100,13 +102,14 @@ func newRun(m *Manifest, lock source.Lock, options Options, stated *RunLock) (*R
 	}
 	r.setMode()
 	r.expand()
-	waves := r.cutWaves()
-	if err := r.budget(waves); err != nil {
-		return nil, err
-	}
 	if stated != nil {
+		r.Lock.OtherReleases = stated.OtherReleases
 		r.carryStated(stated.Reuse)
 	} else if err := r.carry(options.Reuse, options.Target); err != nil {
+		return nil, err
+	}
+	waves := r.cutWaves()
+	if err := r.budget(waves); err != nil {
 		return nil, err
 	}
 	r.Lock.PlanDigest = r.planDigest(waves)
@@ -152,6 +155,14 @@ func (r *Run) lockAgents(locks map[string]source.Lock) error {
 		}
 	}
 	return nil
+}
+
+// Checkup returns what a machine must have to run the Jobs in a type of environment. Its fields are internal.
+func (r *Run) Checkup(environment string) checkup.Request {
+	return checkup.Request{
+		HarborVersion: catalog.Release(r.HarborVersion()), Environment: environment,
+		Custom: r.Manifest.Environment(false).ImportPath != "", Tasks: r.Lock.OtherReleases,
+	}
 }
 
 // HarborVersion returns the release of Harbor that the run's Jobs must use, or "" if any will do.

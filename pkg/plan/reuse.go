@@ -197,6 +197,14 @@ func (r *Run) carriedPlaces() map[[2]int]bool {
 	return places
 }
 
+func (r *Run) carriedIDs() map[string]bool {
+	ids := map[string]bool{}
+	for _, c := range r.Carried("") {
+		ids[c.TrialID] = true
+	}
+	return ids
+}
+
 // Carried returns the trials that the Job of a wave or a part finds done. "" stands for the whole run.
 func (r *Run) Carried(wave string) []Carried {
 	if r.Lock.Reuse == nil {

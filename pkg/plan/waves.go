@@ -16,6 +16,7 @@ type batch struct {
 	cell                       manifest.Cell // one of those that share the deployment
 	shards                     []*Shard
 	trialCount, plannedSeconds int
+	toRun                      int // the trials that are not carried
 }
 
 func (r *Run) cutWaves() []*batch {
@@ -27,6 +28,10 @@ func (r *Run) cutWaves() []*batch {
 		}
 	}
 	var waves []*batch
+	carried := map[*Shard]int{}
+	for _, c := range r.Carried("") {
+		carried[&r.Lock.Executions[c.Execution].Shards[c.Place/r.Manifest.Execution.MaxTrialsPerShard]]++
+	}
 	for _, deployment := range slices.Sorted(maps.Keys(shards)) {
 		for part := range slices.Chunk(shards[deployment], r.Manifest.Execution.MaxShardsPerWave) {
 			wave := &batch{deploymentDigest: deployment, cell: cells[deployment], shards: part}
@@ -34,6 +39,7 @@ func (r *Run) cutWaves() []*batch {
 			for _, shard := range part {
 				digests = append(digests, shard.Digest)
 				wave.trialCount += len(shard.Trials)
+				wave.toRun += len(shard.Trials) - carried[shard]
 			}
 			wave.digest = manifest.Digest(digests)
 			waves = append(waves, wave)
@@ -53,18 +59,20 @@ func (r *Run) budget(waves []*batch) error {
 	longest := map[string]int{}
 	for _, wave := range waves {
 		concurrency := m.Concurrency(wave.cell)
-		rounds := (wave.trialCount + concurrency - 1) / concurrency
+		rounds := (wave.toRun + concurrency - 1) / concurrency
 		seconds := exact(rounds).Mul(perRound).Ceil().Add(exact(controller.WaveReserveSeconds))
 		if seconds.GreaterThan(exact(m.Execution.TimeoutSeconds)) {
 			return m.Fault("execution.timeout_seconds", "over_budget", "is %d, and a wave of %d trials on %s, %d at a time, is planned to take %s seconds",
-				m.Execution.TimeoutSeconds, wave.trialCount, wave.cell.Deployment.ID(), concurrency, seconds).
+				m.Execution.TimeoutSeconds, wave.toRun, wave.cell.Deployment.ID(), concurrency, seconds).
 				WithHint("raise it or the concurrency, or lower max_trials_per_shard or max_shards_per_wave")
 		}
 		longest[wave.deploymentDigest] = max(longest[wave.deploymentDigest], int(seconds.IntPart()))
 	}
 	r.Lock.PlannedSeconds = controller.ControllerReserveSeconds
 	for _, wave := range waves {
-		wave.plannedSeconds = longest[wave.deploymentDigest]
+		if wave.toRun > 0 {
+			wave.plannedSeconds = longest[wave.deploymentDigest]
+		}
 		r.Lock.PlannedSeconds += wave.plannedSeconds
 	}
 	if m.Remote != nil && r.Lock.PlannedSeconds > m.Remote.Job.TimeoutSeconds {

@@ -46,10 +46,9 @@ func Read(dir string) (plan.Package, error) {
 }
 
 func readRegular(path string, limit int64) ([]byte, error) {
-	irregular := fault.Reject("input_changed", "an input package holds only regular files").At(path)
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if errors.Is(err, syscall.ELOOP) {
-		return nil, irregular
+	f, err := fsys.OpenRegular(path)
+	if errors.Is(err, fsys.ErrNotRegular) {
+		return nil, fault.Reject("input_changed", "an input package holds only regular files").At(path)
 	} else if err != nil {
 		return nil, err
 	}
@@ -58,8 +57,6 @@ func readRegular(path string, limit int64) ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, irregular
 	case info.Size() > limit:
 		return nil, fault.Reject("too_large", "it has %d bytes, and may have %d", info.Size(), limit).At(path)
 	}

@@ -1,10 +1,12 @@
 package planreport
 
 import (
+	"encoding/hex"
 	"errors"
 	"maps"
 	"slices"
 
+	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -19,11 +21,14 @@ type Approved struct {
 	TrialCount     int               `json:"trial_count"`
 	Cells          []Cell            `json:"cells"`
 	SettingDigests map[string]string `json:"setting_digests"`
+	EntryDigests   map[string]string `json:"entry_digests"`
+	ReusedCount    int               `json:"reused_count"`
 	RunLock        *struct {
 		Rerun      string      `json:"rerun"`
 		RunIDGiven bool        `json:"run_id_given"`
 		LoadOnly   bool        `json:"load_only"`
 		Tasks      []plan.Task `json:"tasks"`
+		Reuse      *plan.Reuse `json:"reuse"`
 	} `json:"run_lock"`
 
 	name string
@@ -65,11 +70,23 @@ func (a *Approved) Compare(p *Plan) error {
 	default:
 		report("source_changed", "the source is now %s, and %s was approved", describe(now), describe(was))
 	}
+	if len(a.EntryDigests) > 0 && len(p.EntryDigests) > 0 {
+		compare(a.EntryDigests, p.EntryDigests, func(path, how string) { report("source_changed", "%s %s", fault.Quote(path), how) })
+	} else {
+		a.compareFiles(p, func(task string) {
+			report("task_changed", "task %s has other files or modes, outside Harbor's digest", fault.Quote(task))
+		})
+	}
 	compare(a.SettingDigests, p.SettingDigests, func(block, _ string) { report("plan_changed", "the manifest's %s has changed", fault.Quote(block)) })
 	compare(cellDigests(a.Cells), cellDigests(p.Cells), func(cell, how string) { report("plan_changed", "cell %s %s", fault.Quote(cell), how) })
 	compare(taskDigests(a.RunLock.Tasks), taskDigests(p.RunLock.Tasks), func(task, how string) { report("task_changed", "task %s %s", fault.Quote(task), how) })
 	if a.TrialCount != p.TrialCount {
 		report("plan_changed", "the run has %d trials, and %d were approved", p.TrialCount, a.TrialCount)
+	}
+	if a.ReusedCount != p.ReusedCount {
+		report("plan_changed", "the run reuses %d trials, and the approved plan %d: give --reuse the same runs", p.ReusedCount, a.ReusedCount)
+	} else if was, now := a.RunLock.Reuse, p.RunLock.Reuse; was != nil && now != nil && !slices.EqualFunc(was.Carried, now.Carried, sameOrigin) {
+		report("plan_changed", "the run reuses other trials than the approved plan: give --reuse the same runs")
 	}
 	if a.RunLock.LoadOnly && !p.RunLock.LoadOnly {
 		report("plan_changed", "the run would start its trials, and only --load-only was approved")
@@ -81,6 +98,43 @@ func (a *Approved) Compare(p *Plan) error {
 		faults.Faults[n-1].Hint = "undo the change, or plan again and approve the new plan"
 	}
 	return faults.Err()
+}
+
+func sameOrigin(a, b plan.Carried) bool { return a.FromRun == b.FromRun && a.FromTrial == b.FromTrial }
+
+// compareFiles calls differs for each task whose digest is the approved one, and whose files are not.
+func (a *Approved) compareFiles(p *Plan, differs func(task string)) {
+	approved := make(map[string]plan.Task, len(a.RunLock.Tasks))
+	for _, task := range a.RunLock.Tasks {
+		approved[task.Name] = task
+	}
+	for _, now := range p.RunLock.Tasks {
+		if was := approved[now.Name]; was.Digest == now.Digest && was.FilesDigest != "" && now.FilesDigest != "" && was.FilesDigest != now.FilesDigest {
+			differs(now.Name)
+		}
+	}
+}
+
+// maxNamedEntries keeps a plan within about a megabyte of its size without paths.
+const maxNamedEntries = 20_000
+
+// entryDigests gives each path a short mark of its kind, mode and content. The marks only explain a change: the source lock detects it.
+func entryDigests(entries []bundle.Entry) map[string]string {
+	if len(entries) > maxNamedEntries {
+		return nil
+	}
+	marks := make(map[string]string, len(entries))
+	for _, e := range entries {
+		switch mark := hex.EncodeToString(e.SHA256[:4]); {
+		case e.Dir:
+			marks[e.Path+"/"] = ""
+		case e.Executable:
+			marks[e.Path] = mark + "x"
+		default:
+			marks[e.Path] = mark
+		}
+	}
+	return marks
 }
 
 // compare calls differs, in order of name, for each digest that was added, removed or changed.

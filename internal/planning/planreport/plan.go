@@ -4,7 +4,9 @@ package planreport
 
 import (
 	"bytes"
+	"fmt"
 	"path"
+	"slices"
 
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/internal/run/targetkind"
@@ -29,6 +31,8 @@ type Identity struct {
 	LoadOnly   bool        `json:"load_only"`
 	TaskCount  int         `json:"task_count"`
 	TrialCount int         `json:"trial_count"`
+	// ReusedCount is how many of the trials are carried over from other runs.
+	ReusedCount int `json:"reused_count"`
 }
 
 // Identify returns the identity of a run.
@@ -36,7 +40,7 @@ func Identify(lock *plan.RunLock) Identity {
 	return Identity{
 		RunID: lock.RunID, PlanDigest: lock.PlanDigest, ManifestDigest: lock.ManifestDigest, SourceLockDigest: lock.SourceLockDigest,
 		SourceType: lock.SourceLock.Source.Type, Mode: lock.Mode, LoadOnly: lock.LoadOnly,
-		TaskCount: len(lock.Tasks), TrialCount: lock.TrialCount(),
+		TaskCount: len(lock.Tasks), TrialCount: lock.TrialCount(), ReusedCount: lock.ReusedCount(),
 	}
 }
 
@@ -62,17 +66,25 @@ type Plan struct {
 	JobCount       int    `json:"job_count"`
 	PlannedSeconds int    `json:"planned_seconds,omitempty"`
 	Cells          []Cell `json:"cells"`
+	// HarborVersion is the release that the run is pinned to, by its manifest or by the trials that it reuses.
+	HarborVersion string          `json:"harbor_version,omitempty"`
+	Budget        manifest.Budget `json:"budget,omitzero"`
+	// Reuse is there if trials of other runs were offered.
+	Reuse *Reuse `json:"reuse,omitempty"`
 
 	// These depend on the target, which is no part of the plan digest.
 	Environment  string            `json:"environment"`
 	SecretNames  []string          `json:"secret_names"`
+	SecretUses   []SecretUse       `json:"secret_uses"`
 	Broker       bool              `json:"broker"` // for any cell
 	UnusedFields []manifest.Unused `json:"unused_fields"`
 	Warnings     []Warning         `json:"warnings"`
 
 	// SettingDigests lets a later comparison name the block of the manifest that changed.
 	SettingDigests map[string]string `json:"setting_digests"`
-	RunLock        *plan.RunLock     `json:"run_lock"`
+	// EntryDigests lets it name the paths that changed. Only a bundle of up to 20,000 entries has them.
+	EntryDigests map[string]string `json:"entry_digests,omitempty"`
+	RunLock      *plan.RunLock     `json:"run_lock"`
 }
 
 // Cell is one execution of a plan.
@@ -84,6 +96,14 @@ type Cell struct {
 	ProfileDigest string `json:"profile_digest"`
 	// Broker says that the agent gets a capability in place of the model key.
 	Broker bool `json:"broker"`
+
+	// HarborModel is the name that Harbor is given, and Provider who really serves it.
+	HarborModel string `json:"harbor_model,omitempty"`
+	Provider    string `json:"provider,omitempty"`
+	// Secret names the model's key, if it needs one.
+	Secret string `json:"secret,omitempty"`
+	// AgentCode is the content digest of the agent's folder.
+	AgentCode string `json:"agent_code,omitempty"`
 }
 
 func (c Cell) name() string { return path.Join(c.Model, c.Deployment, c.Agent) }
@@ -93,6 +113,19 @@ type Warning struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"`
+	// BlocksLaunch says that trials would fail on it, so submit refuses the run.
+	BlocksLaunch bool `json:"blocks_launch,omitempty"`
+
+	stands int // for so many others, if it only counts them
+}
+
+func warning(code, hint, format string, args ...any) Warning {
+	return Warning{Code: code, Message: fmt.Sprintf(format, args...), Hint: hint}
+}
+
+func (w Warning) blocking() Warning {
+	w.BlocksLaunch = true
+	return w
 }
 
 // Fault returns w as a command reports it.
@@ -104,9 +137,10 @@ func (w Warning) Fault() *fault.Error {
 type Request struct {
 	Manifest *plan.Manifest
 	Lock     source.Lock
-	Options  plan.Options    // without Tasks
+	Options  plan.Options    // without Tasks and Target
 	Tasks    *Tasks          // nil trusts the manifest's
 	Summary  *bundle.Summary // optional
+	Entries  []bundle.Entry  // optional
 	Stored   bool            // a stored bundle was inspected
 	Target   string
 }
@@ -122,6 +156,7 @@ func New(r Request) (*Plan, *plan.Run, error) {
 			return nil, nil, err
 		}
 	}
+	r.Options.Target = r.Target
 	run, err := plan.New(r.Manifest, r.Lock, r.Options)
 	if err != nil {
 		return nil, nil, r.Tasks.explain(err)
@@ -131,8 +166,9 @@ func New(r Request) (*Plan, *plan.Run, error) {
 		SchemaVersion: planVersion, Identity: Identify(lock), RunLock: lock,
 		RequestedType: m.Request().Type, SourceLock: r.Lock, ContentDigest: r.Lock.Source.ContentDigest,
 		StoredBundleInspected: r.Stored, TasksVerified: r.Tasks != nil,
-		ExecutionCount: len(lock.Executions), WaveCount: len(lock.Waves), JobCount: 1, PlannedSeconds: lock.PlannedSeconds,
+		ExecutionCount: len(lock.Executions), WaveCount: len(lock.Waves), JobCount: max(1, len(lock.Parts)), PlannedSeconds: lock.PlannedSeconds,
 		Environment: m.Environment(onHub).Type, UnusedFields: m.Unused(onHub), SettingDigests: settingDigests(run),
+		HarborVersion: run.HarborVersion(), Budget: m.Budget(), EntryDigests: entryDigests(r.Entries),
 	}
 	if p.SecretNames, err = run.SecretNames(r.Target); err != nil {
 		return nil, nil, err
@@ -140,16 +176,33 @@ func New(r Request) (*Plan, *plan.Run, error) {
 	if summary != nil {
 		p.EntryCount, p.FileCount, p.TotalBytes = &summary.EntryCount, &summary.FileCount, &summary.TotalBytes
 	}
-	if lock.Mode == plan.Endpoint {
+	if lock.Mode == plan.Endpoint && len(lock.Parts) == 0 {
 		p.JobCount = len(lock.Waves)
 	}
-	for i, cell := range m.Matrix.Cells() {
-		e, brokered := lock.Executions[i], m.Bind(cell, p.Environment).Brokered
-		p.Cells = append(p.Cells, Cell{e.Model, e.Deployment, e.Agent, cell.Digest(""), brokered})
-		p.Broker, p.ShardCount = p.Broker || brokered, p.ShardCount+len(e.Shards)
+	cells := cellsOf(run)
+	for i, cell := range cells {
+		e, b := lock.Executions[i], m.Bind(cell, p.Environment)
+		p.Cells = append(p.Cells, Cell{e.Model, e.Deployment, e.Agent, cell.Digest(""), b.Brokered, b.HarborModel, b.Provider, b.Secret, cell.AgentCode})
+		p.Broker, p.ShardCount = p.Broker || b.Brokered, p.ShardCount+len(e.Shards)
 	}
-	p.Warnings = append(p.manifestWarnings(m, onHub), r.Tasks.warnings(p, m)...)
+	if r.Options.Reuse != nil {
+		p.Reuse = explainReuse(run, r.Options.Reuse, p.Environment)
+	}
+	c := checker{p, m, cells, onHub}
+	p.SecretUses, p.Warnings = c.secretUses(), append([]Warning{}, slices.Concat(c.manifestWarnings(), c.taskWarnings(r.Tasks))...)
+	lock.OtherReleases = c.otherReleases(r.Tasks)
 	return p, run, nil
+}
+
+// cellsOf returns the cell of each execution, with the digest of its agent's folder.
+func cellsOf(run *plan.Run) []plan.Cell {
+	cells := run.Manifest.Matrix.Cells()
+	for i, cell := range cells {
+		if cell.Agent.Source != nil {
+			cells[i] = run.Cell(&run.Lock.Executions[i])
+		}
+	}
+	return cells
 }
 
 // summary returns the sizes of the locked bundle, and refuses facts that come from another one.

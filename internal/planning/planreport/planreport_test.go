@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	sample "github.com/hfpipe/hfpipe/internal/testkit/manifesttest"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
@@ -98,8 +99,10 @@ trials       6 = 1 cell × 6 tasks × 1 attempt
 cells        small/hosted/hermes (no broker: the agent holds the model key)
 jobs         1 for 1 wave of 1 shard, planned to take 57m30s
 environment  hf-sandbox
-secrets      HF_TOKEN, OPENAI_API_KEY
-not used     matrix.deployments[0].limits.{max_spend_usd,estimated_wave_cost_usd}: hfpipe does not meter`: provider, `
+secrets      HF_TOKEN goes to router.huggingface.co, and agent hermes gets the real key
+             HF_TOKEN is given to Harbor, for the environment hf-sandbox
+             OPENAI_API_KEY goes to api.openai.com, and the verifier gets the real key
+not used     matrix.deployments[0].limits.{max_spend_usd,estimated_wave_cost_usd}: spending is metered only`: provider, `
 source       git Acme/public-tasks@55d8727a05eb80b0788af57a5317f3e0a1f4aa55, folder suites/shell
 tasks        3: count-lines, count-words, sort-numbers
              their digests are the manifest's, and were not checked against the source
@@ -192,12 +195,12 @@ func TestWarnings(t *testing.T) {
 	r := request(t, "a b c", sample.Oracle, "benchmark.exclude_task_names: [c]", "execution.environment: hf-sandbox")
 	for i := range 2 {
 		task := &r.Tasks.Tasks[i+1]
-		task.DockerImage, task.Warnings = "", []string{"it has a .harborignore"}
+		task.Needs, task.Warnings = []catalog.Need{catalog.NeedDockerfile}, []string{"it has a .harborignore"}
 		task.Variables = []harbor.Variable{{Name: "HF_TOKEN"}, {Name: "LEVEL", HasDefault: true}, {Name: "MODE"}}
 	}
-	expectWarnings(t, r, "task_without_image: hf-sandbox builds no Dockerfile, so a task with no docker_image fails: b;",
-		"${HF_TOKEN} is read from Harbor's environment by b; that may hand a secret", "${LEVEL:-…} is read", "${MODE} is read from Harbor's environment by b; Harbor's environment is an allowlist",
-		"task_digest_uncertain: task b: it has a .harborignore")
+	expectWarnings(t, r, "task_digest_uncertain: task b: it has a .harborignore", "task_without_image: task b has no prebuilt image",
+		"task_variable_unset: ${MODE} is read from Harbor's environment by b; add `env: {MODE: VALUE}` under execution",
+		"${HF_TOKEN} is read from Harbor's environment by b; that may hand a secret", "${LEVEL:-…} is read")
 
 	r = request(t, "a", sample.Oracle)
 	r.Tasks.Tasks[0].DockerImage = ""

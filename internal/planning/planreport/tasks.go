@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -59,16 +60,20 @@ func (t *Tasks) Empty() *Warning {
 	case len(t.Tasks) > 0:
 		return nil
 	case t.RootIsTask:
-		return &Warning{"no_tasks", "has no tasks: its root is itself a task, and " + wanted, "name the directory above it, and pick the task with task_names"}
+		return &Warning{Code: "no_tasks", Message: "has no tasks: its root is itself a task, and " + wanted, Hint: "name the directory above it, and pick the task with task_names"}
 	case len(t.Nested) > 0:
-		return &Warning{"no_tasks", "has no tasks: they lie one level down, in " + some(t.Nested) + ", and " + wanted, "add that folder to the path"}
+		return &Warning{Code: "no_tasks", Message: "has no tasks: they lie one level down, in " + some(t.Nested) + ", and " + wanted, Hint: "add that folder to the path"}
 	case len(t.Skipped) > 0:
-		return &Warning{"no_tasks", "has no tasks: Harbor would skip every directory in it", ""}
+		return &Warning{Code: "no_tasks", Message: "has no tasks: Harbor would skip every directory in it", Hint: ""}
 	}
-	return &Warning{"no_tasks", "has no tasks: it holds no directory", "a task is a directory with task.toml, instruction.md, environment/ and tests/test.sh"}
+	return &Warning{Code: "no_tasks", Message: "has no tasks: it holds no directory", Hint: "a task is a directory with task.toml, instruction.md, environment/ and tests/test.sh"}
 }
 
 func (t *Tasks) forPlanning(m *plan.Manifest) ([]plan.Task, error) {
+	if pin := catalog.Release(m.Execution.HarborVersion); pin != "" && pin.Nearest() != t.Release.Nearest() {
+		return nil, m.Fault("execution.harbor_version", "tasks_invalid", "is %s, and the tasks were read as Harbor %s reads them", pin, t.Release.Nearest().Series()).
+			WithHint("read them with hf-plan tasks --harbor-version %s, or plan with --from", pin)
+	}
 	if empty := t.Empty(); empty != nil {
 		var faults fault.List
 		faults.Add(m.Fault("benchmark.source", empty.Code, "%s", empty.Message).WithHint("%s", empty.Hint))
@@ -79,7 +84,7 @@ func (t *Tasks) forPlanning(m *plan.Manifest) ([]plan.Task, error) {
 	}
 	tasks := make([]plan.Task, len(t.Tasks))
 	for i, task := range t.Tasks {
-		tasks[i] = plan.Task{Name: task.Name, Digest: task.Digest}
+		tasks[i] = plan.Task{Name: task.Name, Digest: task.Digest, FilesDigest: task.FilesDigest}
 	}
 	return tasks, nil
 }

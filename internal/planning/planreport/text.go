@@ -1,17 +1,17 @@
 package planreport
 
 import (
-	"bytes"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/hfpipe/hfpipe/internal/text/table"
 	"github.com/hfpipe/hfpipe/pkg/fault"
-	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
 
@@ -29,61 +29,49 @@ func describe(s source.Source) string {
 	return fault.Quote("package " + s.Reference)
 }
 
-// table lines up rows of two or more cells.
-type table struct{ rows strings.Builder }
-
-func (t *table) row(cells ...string) { t.rows.WriteString(strings.Join(cells, "\t") + "\n") }
-
-// rowOfMany gives a label to the first of several rows, and cuts them short.
-func (t *table) rowOfMany(label string, values []string) {
+// rows gives a label to the first of several rows, and cuts them short.
+func rows(t *table.Table, label string, values []string) {
 	for i, value := range values {
 		if i == maxWarnings {
-			t.row("", fmt.Sprintf("and %d more", len(values)-i))
+			t.Row("", fmt.Sprintf("and %d more", len(values)-i))
 			return
 		}
-		t.row(label, value)
+		t.Row(label, value)
 		label = ""
 	}
 }
 
-func (t *table) bytes() []byte {
-	var text bytes.Buffer
-	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprint(w, t.rows.String())
-	w.Flush()
-	return text.Bytes()
-}
-
 // Report returns the plan in a few lines for a person. Its warnings are not among them.
 func (p *Plan) Report() []byte {
-	var t table
+	var t table.Table
 	if p.LoadOnly {
-		t.row("run", p.RunID+" (load only: Harbor does not start)")
+		t.Row("run", p.RunID+" (load only: Harbor does not start)")
 	} else {
-		t.row("run", p.RunID)
+		t.Row("run", p.RunID)
 	}
-	t.row("plan", p.PlanDigest)
-	t.rowOfMany("source", p.sourceLines())
-	names := make([]string, len(p.RunLock.Tasks))
-	for i, task := range p.RunLock.Tasks {
-		names[i] = task.Name
-	}
-	t.row("tasks", fmt.Sprintf("%s: %s", humanize.Comma(int64(p.TaskCount)), some(names)))
+	t.Row("plan", p.PlanDigest)
+	rows(&t, "source", p.sourceLines())
+	t.Row("tasks", fmt.Sprintf("%s: %s", humanize.Comma(int64(p.TaskCount)), some(p.taskNames())))
 	if !p.TasksVerified {
-		t.row("", "their digests are the manifest's, and were not checked against the source")
+		t.Row("", "their digests are the manifest's, and were not checked against the source")
 	}
-	t.row("trials", fmt.Sprintf("%s = %s × %s × %s", humanize.Comma(int64(p.TrialCount)),
+	t.Row("trials", fmt.Sprintf("%s = %s × %s × %s", humanize.Comma(int64(p.TrialCount)),
 		count(p.ExecutionCount, "cell"), count(p.TaskCount, "task"), count(p.TrialCount/p.TaskCount/p.ExecutionCount, "attempt")))
-	t.rowOfMany("cells", p.cellLines())
+	rows(&t, "reuse", p.ReuseLines())
+	rows(&t, "cells", p.cellLines())
 	jobs := fmt.Sprintf("%d for %s of %s", p.JobCount, count(p.WaveCount, "wave"), count(p.ShardCount, "shard"))
 	if p.PlannedSeconds > 0 {
 		jobs += fmt.Sprintf(", planned to take %s", time.Duration(p.PlannedSeconds)*time.Second)
 	}
-	t.row("jobs", jobs)
-	t.row("environment", p.Environment)
-	t.row("secrets", some(p.SecretNames))
-	t.rowOfMany("not used", p.unusedLines())
-	return t.bytes()
+	t.Row("jobs", jobs)
+	t.Row("environment", p.Environment)
+	if p.HarborVersion != "" {
+		t.Row("harbor", p.HarborVersion)
+	}
+	rows(&t, "secrets", p.secretLines())
+	rows(&t, "budget", p.budgetLines())
+	rows(&t, "not used", p.unusedLines())
+	return []byte(t.String())
 }
 
 func (p *Plan) sourceLines() []string {
@@ -106,13 +94,66 @@ func (p *Plan) cellLines() []string {
 	lines := make([]string, len(p.Cells))
 	for i, cell := range p.Cells {
 		switch {
-		case p.Mode == plan.NoInference:
+		case cell.HarborModel == "":
 			lines[i] = cell.name() + " (no inference)"
+		case cell.Secret == "" && !cell.Broker:
+			lines[i] = cell.name() + " (no broker, and no key)"
 		case cell.Broker:
 			lines[i] = cell.name() + " (through the broker)"
 		default:
 			lines[i] = cell.name() + " (no broker: the agent holds the model key)"
 		}
+	}
+	return lines
+}
+
+// ReuseLines says how many trials are reused, how many run, and why.
+func (p *Plan) ReuseLines() []string {
+	if p.Reuse == nil {
+		return nil
+	}
+	lines := []string{fmt.Sprintf("%s reused, %s to run", humanize.Comma(int64(p.ReusedCount)), humanize.Comma(int64(p.TrialCount-p.ReusedCount)))}
+	for _, run := range slices.Sorted(maps.Keys(p.Reuse.FromRuns)) {
+		lines = append(lines, humanize.Comma(int64(p.Reuse.FromRuns[run]))+" from "+run)
+	}
+	for _, reason := range p.Reuse.Reasons {
+		lines = append(lines, fmt.Sprintf("%s to run because %s: %s", humanize.Comma(int64(reason.TrialCount)), reasonTexts[reason.Reason], some(reason.Tasks)))
+	}
+	return lines
+}
+
+func (p *Plan) secretLines() []string {
+	lines := make([]string, len(p.SecretUses))
+	for i, use := range p.SecretUses {
+		switch lines[i] = use.Name; {
+		case use.Host == "":
+			lines[i] += " is given to " + use.Holder
+		case use.Holder == theBroker:
+			lines[i] += " goes to " + use.Host + ", through the broker"
+		default:
+			lines[i] += " goes to " + use.Host + ", and " + use.Holder + " gets the real key"
+		}
+	}
+	if len(lines) == 0 {
+		return []string{some(p.SecretNames)}
+	}
+	return lines
+}
+
+func (p *Plan) budgetLines() []string {
+	var bounds []string
+	if p.Budget.MaxTokens != 0 {
+		bounds = append(bounds, humanize.Comma(p.Budget.MaxTokens)+" tokens")
+	}
+	if p.Budget.MaxSpendUSD != "" {
+		bounds = append(bounds, "$"+p.Budget.MaxSpendUSD.Value().String())
+	}
+	if bounds == nil {
+		return nil
+	}
+	lines := []string{strings.Join(bounds, " and ")}
+	if slices.ContainsFunc(p.Cells, func(c Cell) bool { return c.HarborModel != "" && !c.Broker }) {
+		lines = append(lines, "without the broker it holds only between trials, by what Harbor reports")
 	}
 	return lines
 }
@@ -142,18 +183,18 @@ func (p *Plan) unusedLines() []string {
 
 // Report returns a line for each task, and for each thing that is wrong with one.
 func (t *Tasks) Report() []byte {
-	var out table
+	var out table.Table
 	for _, task := range t.Tasks {
-		out.row(fault.Quote(task.Name), task.Digest)
+		out.Row(fault.Quote(task.Name), task.Digest)
 		for _, variable := range task.Variables {
-			out.row("", fault.Quote("reads ${"+variable.Name+"} from Harbor's environment"))
+			out.Row("", fault.Quote("reads ${"+variable.Name+"} from Harbor's environment"))
 		}
 		for _, warning := range task.Warnings {
-			out.row("", fault.Quote(warning))
+			out.Row("", fault.Quote(warning))
 		}
 	}
 	for _, child := range t.Skipped {
-		out.row(fault.Quote(child.Name), "skipped: "+fault.Quote(child.Reason))
+		out.Row(fault.Quote(child.Name), "skipped: "+fault.Quote(child.Reason))
 	}
-	return out.bytes()
+	return []byte(out.String())
 }

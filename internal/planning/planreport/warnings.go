@@ -4,52 +4,124 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
 
-// maxWarnings bounds the warnings of one kind.
+// maxWarnings bounds the warnings of one kind in a plan.
 const maxWarnings = 20
 
 func bounded(warnings []Warning) []Warning {
 	if len(warnings) <= maxWarnings {
 		return warnings
 	}
-	more := Warning{warnings[0].Code, fmt.Sprintf("and %d more of this kind", len(warnings)-maxWarnings), ""}
+	more := warnings[0]
+	more.Message, more.stands = fmt.Sprintf("and %d more of this kind", len(warnings)-maxWarnings), len(warnings)-maxWarnings
 	return append(warnings[:maxWarnings], more)
 }
 
-func (p *Plan) manifestWarnings(m *plan.Manifest, onHub bool) []Warning {
-	warnings := []Warning{}
-	if request := m.Request(); request.Type == source.Directory && path.IsAbs(request.Path) {
-		warnings = append(warnings, Warning{
-			"absolute_path", "benchmark.source.path is absolute, and the manifest is stored with the run and shown to its Job",
-			"a path relative to the manifest says less about this machine",
-		})
+// Condense returns one warning for each code and hint, with the first few messages and a count of the rest.
+func Condense(warnings []Warning) (condensed []Warning) {
+	const shown = 3
+	var counts []int
+	for _, w := range warnings {
+		i := slices.IndexFunc(condensed, func(other Warning) bool { return other.Code == w.Code && other.Hint == w.Hint })
+		if i < 0 {
+			condensed, counts = append(condensed, w), append(counts, 1)
+		} else if counts[i] += max(w.stands, 1); counts[i] <= shown {
+			condensed[i].Message += "; " + w.Message
+		}
 	}
-	warnings = append(warnings, textParameters(m)...)
+	for i, count := range counts {
+		if count > shown {
+			condensed[i].Message += fmt.Sprintf("; and %d more", count-shown)
+		}
+	}
+	return condensed
+}
+
+// Purpose is what a run is planned for.
+type Purpose int
+
+// The purposes.
+const (
+	// Trying refuses nothing that can be planned.
+	Trying Purpose = iota
+	// Planning refuses a task that the host environment would run without its image.
+	Planning
+	// Launching refuses whatever is known to make trials fail.
+	Launching
+)
+
+// Refusal returns the warnings that stand against a purpose, as an error. A run that only loads starts no trial, so it has none.
+func (p *Plan) Refusal(purpose Purpose) error {
+	var faults fault.List
+	for _, w := range Condense(p.Warnings) {
+		if w.BlocksLaunch && !p.LoadOnly && (purpose == Launching || purpose == Planning && w.Code == "needs_image") {
+			faults.Add(w.Fault())
+		}
+	}
+	return faults.Err()
+}
+
+// checker finds what is odd about a plan.
+type checker struct {
+	plan  *Plan
+	m     *plan.Manifest
+	cells []plan.Cell
+	onHub bool
+}
+
+func (c checker) bind(cell plan.Cell) plan.Binding { return c.m.Bind(cell, c.plan.Environment) }
+
+func (c checker) release() catalog.Release { return catalog.Release(c.plan.HarborVersion) }
+
+func warningsOf(faults ...*fault.Error) (warnings []Warning) {
+	for _, f := range faults {
+		warnings = append(warnings, warning(f.Code, f.Hint, "%v", f.Err))
+	}
+	return warnings
+}
+
+func (c checker) manifestWarnings() (warnings []Warning) {
+	if request := c.m.Request(); request.Type == source.Directory && path.IsAbs(request.Path) {
+		warnings = append(warnings, warning("absolute_path", "a path relative to the manifest says less about this machine",
+			"benchmark.source.path is absolute, and the manifest is stored with the run and shown to its Job"))
+	}
+	warnings = append(warnings, textParameters(c.m)...)
 	var limits []string
-	for _, unused := range p.UnusedFields {
+	for _, unused := range c.plan.UnusedFields {
 		if unused.Limit {
 			limits = append(limits, unused.Field)
 		}
 	}
 	if len(limits) > 0 {
-		warnings = append(warnings, Warning{"limit_not_enforced", "these limits are not enforced: " + some(limits), "the plan's unused_fields gives the reasons"})
+		warnings = append(warnings, warning("limit_not_enforced", "the plan's unused_fields gives the reasons", "these limits are not enforced: %s", some(limits)))
 	}
-	if lacks, ok := errors.AsType[*fault.List](m.Launchable(onHub)); ok {
+	if lacks, ok := errors.AsType[*fault.List](c.m.Launchable(c.onHub)); ok {
 		for _, f := range lacks.Faults {
-			warnings = append(warnings, Warning{"not_launchable", f.Err.Error(), f.Hint})
+			warnings = append(warnings, warning("not_launchable", f.Hint, "%v", f.Err).blocking())
 		}
 	}
-	return warnings
+	doubts, err := c.m.CheckNames()
+	if misspelt, ok := errors.AsType[*fault.List](err); ok {
+		for _, w := range warningsOf(misspelt.Faults...) {
+			warnings = append(warnings, w.blocking())
+		}
+	}
+	for _, finding := range c.maskingFindings(c.release()) {
+		warnings = append(warnings, blockedBy(finding))
+	}
+	return slices.Concat(warnings, warningsOf(doubts...), c.harborWarnings(), c.modelWarnings())
 }
 
 var numeral = regexp.MustCompile(`^[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$`)
@@ -63,102 +135,66 @@ func textParameters(m *plan.Manifest) []Warning {
 		}
 		for _, name := range slices.Sorted(maps.Keys(d.Provider.Parameters)) {
 			if text, ok := d.Provider.Parameters[name].(string); ok && numeral.MatchString(text) {
-				warnings = append(warnings, Warning{
-					"parameter_is_text", fmt.Sprintf("parameter %s of deployment %s is a string that looks like a number", fault.Quote(name), d.ID()),
-					"for a number drop the quotes, and write 1e-3 as 0.001",
-				})
+				warnings = append(warnings, warning("parameter_is_text", "for a number drop the quotes, and write 1e-3 as 0.001",
+					"parameter %s of deployment %s is a string that looks like a number", fault.Quote(name), d.ID()))
 			}
 		}
 	}
 	return bounded(warnings)
 }
 
-func (t *Tasks) skipped() []Warning {
-	var warnings []Warning
-	for _, child := range t.Skipped {
-		warnings = append(warnings, Warning{Code: "task_skipped", Message: "Harbor skips " + fault.Quote(child.Name) + ": " + child.Reason})
+// harborWarnings speaks of the pinned release and of the environment.
+func (c checker) harborWarnings() (warnings []Warning) {
+	release := c.release()
+	if text := release.RangeWarning(); text != "" {
+		warnings = append(warnings, warning("harbor_unsupported", "", "%s", text))
 	}
-	return bounded(warnings)
+	const newer = "set execution.harbor_version: " + manifest.DefaultHarbor
+	if c.plan.Environment == manifest.Sandbox && !release.Since(26) && c.m.SandboxNamespace() != "" {
+		warnings = append(warnings, warning("sandbox_payer", newer, "before Harbor 0.26 the owner of the token pays for sandboxes, and not %s", fault.Quote(c.m.SandboxNamespace())))
+	}
+	if c.plan.Environment == manifest.Sandbox && !release.Since(23) && slices.ContainsFunc(c.cells, func(cell plan.Cell) bool { return !cell.Agent.InProcess() }) {
+		warnings = append(warnings, warning("sandbox_shell", newer, "on Harbor 0.22 hf-sandbox cannot install an agent in an image whose sh lacks pipefail, such as Debian 12"))
+	}
+	environment, _ := catalog.LookupEnvironment(c.plan.Environment)
+	if len(environment.Variables) > 0 && !slices.ContainsFunc(environment.Variables, c.supplies) {
+		first := environment.Variables[0]
+		warnings = append(warnings, warning("environment_variable_unset", manifest.SupplyHint(first),
+			"the environment %s reads %s, and the run supplies none of them", environment.Name, strings.Join(environment.Variables, ", ")))
+	}
+	return warnings
 }
 
-// unpinned speaks of the tasks that a reader of task_names would expect to run, and that do not.
-func (t *Tasks) unpinned(m *plan.Manifest) []Warning {
-	if len(m.Benchmark.TaskDigests) == 0 {
-		return nil
-	}
-	found := make(map[string]string, len(t.Tasks))
-	for _, task := range t.Tasks {
-		found[task.Name] = task.Digest
-	}
-	selection, _ := m.Select(found) // planning has passed
-	if len(selection.Unpinned) == 0 {
-		return nil
-	}
-	return []Warning{{
-		"task_unpinned", "task_digests lacks these tasks, so they do not run although task_names matches them: " + some(selection.Unpinned),
-		"add their digests, leave out task_digests, or drop them with exclude_task_names",
-	}}
+func isLoopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return host == "localhost" || address.IsLoopback() || address.IsUnspecified()
 }
 
-// warnings speaks of what does not run, and of the tasks that p runs.
-func (t *Tasks) warnings(p *Plan, m *plan.Manifest) []Warning {
-	if t == nil {
-		return nil
+// modelWarnings speaks once of each thing that is odd about how agents reach models.
+func (c checker) modelWarnings() (warnings []Warning) {
+	add := func(applies bool, code, hint, format string, args ...any) {
+		if w := warning(code, hint, format, args...); applies && len(warnings) < maxWarnings && !slices.Contains(warnings, w) {
+			warnings = append(warnings, w)
+		}
 	}
-	selected := make(map[string]bool, len(p.RunLock.Tasks))
-	for _, task := range p.RunLock.Tasks {
-		selected[task.Name] = true
-	}
-	var imageless []string
-	var drift []Warning
-	readers := map[harbor.Variable][]string{}
-	for _, task := range t.Tasks {
-		if !selected[task.Name] {
+	for _, cell := range c.cells {
+		b, agent := c.bind(cell), cell.Agent
+		if b.HarborModel == "" {
 			continue
 		}
-		if task.DockerImage == "" {
-			imageless = append(imageless, task.Name)
-		}
-		for _, variable := range task.Variables {
-			readers[variable] = append(readers[variable], task.Name)
-		}
-		for _, text := range task.Warnings {
-			drift = append(drift, Warning{Code: "task_digest_uncertain", Message: "task " + fault.Quote(task.Name) + ": " + text})
+		installed := !b.InProcess && agent.ImportPath == ""
+		add(isLoopback(b.Host) && installed && c.plan.Environment != manifest.Host, "model_unreachable",
+			"give an address that the sandbox can reach, or use terminus-2 or environment: host",
+			"agent %s runs inside the sandbox, where %s is not the Job's machine", agent.ID, b.Host)
+		add(b.Secret != "" && strings.HasPrefix(b.BaseURL, "http:") && !isLoopback(b.Host), "key_unencrypted", "use an https address",
+			"%s goes to %s unencrypted", b.Secret, b.Host)
+		add(cell.Provider() != nil && b.MaxConcurrent < c.m.Execution.ConcurrentTrials && !c.m.LimitsRequests(cell), "concurrency_limited",
+			"set limits.max_concurrent_requests, whose default is 1", "concurrent_trials is %d, and the trials of model %s run one at a time", c.m.Execution.ConcurrentTrials, cell.Model.ID)
+		add(c.plan.ReusedCount > 0 && installed && agent.Revision == "", "agent_unpinned", "pin it with revision; with flags, --ak version=VERSION",
+			"Harbor installs the newest %s, so the reused trials may have run another version", agent.Name)
+		if e := b.Endpoint; e != nil && !c.plan.LoadOnly {
+			add(true, "endpoint_billing", "pause it afterwards, or let it scale to zero", "endpoint %s keeps billing after the run", fault.Quote(e.Namespace+"/"+e.Name))
 		}
 	}
-	warnings := append(t.skipped(), t.unpinned(m)...)
-	if p.Environment == manifest.Sandbox && len(imageless) > 0 {
-		warnings = append(warnings, Warning{
-			"task_without_image", "hf-sandbox builds no Dockerfile, so a task with no docker_image fails: " + some(imageless),
-			"set docker_image under [environment] in task.toml, or drop the task with exclude_task_names",
-		})
-	}
-	return slices.Concat(warnings, p.variableWarnings(readers), bounded(drift))
-}
-
-func (p *Plan) variableWarnings(readers map[harbor.Variable][]string) []Warning {
-	spell := func(v harbor.Variable) string {
-		if v.HasDefault {
-			return "${" + v.Name + ":-…}"
-		}
-		return "${" + v.Name + "}"
-	}
-	bySpelling := map[string]harbor.Variable{}
-	for variable := range readers {
-		bySpelling[spell(variable)] = variable
-	}
-	secrets := append([]string{"OPENAI_API_KEY", "AGENT_JUDGE_API_KEY"}, p.SecretNames...)
-	var warnings []Warning
-	for _, spelt := range slices.Sorted(maps.Keys(bySpelling)) {
-		variable := bySpelling[spelt]
-		w := Warning{Code: "task_reads_variable", Message: spelt + " is read from Harbor's environment by " + some(readers[variable])}
-		switch {
-		case slices.Contains(secrets, variable.Name):
-			w.Hint = "that may hand a secret of the Job to the task: run only tasks that you trust with it"
-		case !variable.HasDefault:
-			w.Hint = "Harbor's environment is an allowlist, and Harbor fails on a variable that is not set; ${NAME:-default} gives it a default"
-		}
-		warnings = append(warnings, w)
-	}
-	return bounded(warnings)
+	return warnings
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
 )
 
@@ -48,7 +49,7 @@ func (a *Agent) NeedsInference() bool { return a.Name != "oracle" && a.Name != "
 
 // InProcess reports whether the agent asks the model from Harbor's own process. Others may do so from the task's environment.
 func (a *Agent) InProcess() bool {
-	return a.ImportPath == "" && slices.Contains([]string{"terminus", "terminus-1", "terminus-2"}, a.Name)
+	return a.ImportPath == "" && (!catalog.AgentInSandbox(a.Name) || a.Name == "terminus" || a.Name == "terminus-1")
 }
 
 // Version returns the version that Harbor is asked to install, or "". An agent that is part of Harbor has nothing to install.

@@ -72,7 +72,7 @@ func (m *Manifest) Bind(c Cell, environment string) Binding {
 		timeout = cmp.Or(timeout, c.Provider().TimeoutSeconds)
 	}
 	limits := c.limits()
-	b.Host, b.InProcess = hostOf(b.BaseURL), c.Agent.InProcess()
+	b.Host, b.InProcess = HostOf(b.BaseURL), c.Agent.InProcess()
 	b.BillTo, b.Prices, b.MaxResponseBytes = c.Model.BillTo, c.Model.Prices, c.Model.MaxResponseBytes
 	b.Timeout, b.MinInterval = seconds(float64(cmp.Or(timeout, defaultRequestSeconds))), seconds(float64(limits.MinRequestIntervalSeconds))
 	b.MaxConcurrent, b.MaxAttempts = limits.MaxConcurrentRequests, limits.MaxAttempts
@@ -112,10 +112,10 @@ func bindName(model *Model) Binding {
 		Protocol: cmp.Or(model.APIFormat, p.protocol), APIFormat: model.APIFormat,
 		Secret: model.APIKeyName, KeyVariables: p.keys, URLVariables: p.urls,
 	}
-	switch host := hostOf(model.BaseURL); {
-	case host == hostOf(RouterURL):
+	switch host := HostOf(model.BaseURL); {
+	case host == HostOf(RouterURL):
 		b.Provider = "hf-inference-providers"
-	case b.Redirected && host != hostOf(p.address):
+	case b.Redirected && host != HostOf(p.address):
 		b.Provider = host
 	}
 	switch {
@@ -158,6 +158,11 @@ func (c Cell) limits() RequestLimits {
 	return c.Model.Limits
 }
 
+// LimitsRequests reports whether the manifest itself bounds the requests of a cell's deployment, and not its default.
+func (m *Manifest) LimitsRequests(c Cell) bool {
+	return m.deploymentAt(c.Deployment).At("limits.max_concurrent_requests").Given()
+}
+
 // Budget returns the run's. A deployment's max_spend_usd, once its model has prices, bounds the whole run too.
 func (m *Manifest) Budget() Budget {
 	budget := m.Execution.Budget
@@ -172,8 +177,8 @@ func (m *Manifest) Budget() Budget {
 
 func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
 
-// hostOf returns the host of a plain http or https address, and "" for anything else.
-func hostOf(address string) string {
+// HostOf returns the host of a plain http or https address, and "" for anything else.
+func HostOf(address string) string {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.User != nil || strings.ContainsAny(address, "?# ") {
 		return ""

@@ -90,7 +90,7 @@ func sortedByID[P any](profiles []P, id func(*P) string) []*P {
 
 // Environment returns Harbor's environment. onHub says whether the target is Hugging Face Jobs.
 func (m *Manifest) Environment(onHub bool) Environment {
-	environment := Environment{Type: Docker}
+	environment := Environment{Type: Docker, Kwargs: strictyaml.Object{}}
 	if m.Execution.Environment != nil {
 		environment = *m.Execution.Environment
 	} else if onHub {

@@ -74,10 +74,15 @@ func (m *Manifest) checkMatrix() {
 // checkLists demands the models that the agents need, and the deployments that the models need.
 func (m *Manifest) checkLists() {
 	x, at := &m.Matrix, m.at("matrix")
-	needsModel := func(a Agent) bool { return a.Name != "" && a.NeedsInference() && a.ImportPath == "" }
-	if !at.Key("models").Index(0).Given() && (len(x.Deployments) > 0 || slices.ContainsFunc(x.Agents, needsModel)) {
-		at.Key("models").Record("missing_field", "needs at least one entry").
-			WithHint("name one as Harbor does (-m): models: [anthropic/claude-sonnet-4-6]; only oracle, nop and an agent with import_path need none")
+	asking := slices.IndexFunc(x.Agents, func(a Agent) bool { return a.Name != "" && a.NeedsInference() && a.ImportPath == "" })
+	if !at.Key("models").Index(0).Given() && (len(x.Deployments) > 0 || asking >= 0) {
+		problem := at.Key("models").Record("missing_field", "needs at least one entry").
+			WithHint("add `models: [PROVIDER/NAME]`; with flags, -m PROVIDER/NAME. Only oracle, nop and an agent with import_path need none")
+		if asking >= 0 {
+			if meant := strictyaml.Nearest(x.Agents[asking].Name, []string{"oracle", "nop"}); meant != "" {
+				problem.WithHint("did you mean the agent %s, which needs none?", meant)
+			}
+		}
 	}
 	if !at.Key("deployments").Index(0).Given() && slices.ContainsFunc(x.Models, func(p Model) bool { return p.Name == "" && p.Repo != "" }) {
 		at.Key("deployments").Record("missing_field", "needs at least one entry").WithHint("a model with a repo is served by a deployment; one with a name needs none")
@@ -142,17 +147,16 @@ func (p *Model) check(at *strictyaml.Field, deployed bool) {
 // checkAccess demands that it is known where the model's requests go, and with which key.
 func (p *Model) checkAccess(at *strictyaml.Field) {
 	p.BaseURL = strings.TrimRight(p.BaseURL, "/")
-	if at.Key("base_url").Given() && hostOf(p.BaseURL) == "" {
+	if at.Key("base_url").Given() && HostOf(p.BaseURL) == "" {
 		at.Key("base_url").Reject("must be an http or https address with no user, query or fragment").WithHint("for example http://localhost:8000/v1")
 	}
 	rejectGitCredential(at.Key("api_key_name"), p.APIKeyName)
-	prefix, _, _ := strings.Cut(p.Name, "/")
-	if _, known := providers[prefix]; known && strings.Contains(strings.TrimRight(p.Name, "/"), "/") {
-		return
-	}
-	if p.BaseURL != "" {
-		at.Reject("has a base_url, and no provider that hfpipe can point there").WithHint("for a server with OpenAI's API write openai/%s", p.Name)
-	} else if p.APIKeyName == "" {
+	prefix, rest, _ := strings.Cut(p.Name, "/")
+	provider, known := providers[prefix]
+	if p.BaseURL != "" && (len(provider.urls) == 0 || rest == "") {
+		at.Reject("has a base_url, and no provider that hfpipe can point there").
+			WithHint("for a server with OpenAI's API write openai/%s", strings.TrimPrefix(p.Name, "huggingface/"))
+	} else if (!known || rest == "") && p.APIKeyName == "" {
 		problem := at.Reject("does not start with a well-known provider, so its key is not known").
 			WithHint("write provider/name, as in openai/gpt-5; for another provider add api_key_name (--api-key-name)")
 		(&suggester{names: slices.Sorted(maps.Keys(providers))}).suggest(problem, prefix)

@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// setupSeconds is the time that a remote Job must have beyond a wave's.
-	setupSeconds  = 4800
+	// SetupSeconds is the time that a remote Job must have beyond a wave's.
+	SetupSeconds  = 4800
 	maxJobSeconds = 85800
 	// MaxWaveSeconds is the longest execution.timeout_seconds that fits a Hugging Face Job.
-	MaxWaveSeconds = maxJobSeconds - setupSeconds
+	MaxWaveSeconds = maxJobSeconds - SetupSeconds
 
 	// DefaultHarbor is pinned for a remote Job that names no image. It is in those plans' digests, so it cannot change.
 	DefaultHarbor = "0.26.0"
@@ -59,13 +59,13 @@ func (m *Manifest) fillRemote() {
 		jobTimeout = r.Job.TimeoutSeconds
 	}
 	if named && !m.at("execution.timeout_seconds").Given() {
-		e.TimeoutSeconds = max(jobTimeout-setupSeconds, e.TimeoutSeconds)
+		e.TimeoutSeconds = max(jobTimeout-SetupSeconds, e.TimeoutSeconds)
 	}
 	if r == nil {
 		return
 	}
 	if !m.at("remote.job.timeout_seconds").Given() && (named || r.Job.Image == "") {
-		r.Job.TimeoutSeconds = min(max(r.Job.TimeoutSeconds, e.TimeoutSeconds+setupSeconds), maxJobSeconds)
+		r.Job.TimeoutSeconds = min(max(r.Job.TimeoutSeconds, e.TimeoutSeconds+SetupSeconds), maxJobSeconds)
 	}
 	if r.Job.Image == "" {
 		e.HarborVersion = cmp.Or(e.HarborVersion, DefaultHarbor)
@@ -152,8 +152,8 @@ func (m *Manifest) checkRemote() {
 		}
 	}
 	timeout, at := m.Remote.Job.TimeoutSeconds, m.at("remote.job.timeout_seconds")
-	if least := m.Execution.TimeoutSeconds + setupSeconds; timeout < least {
-		at.Reject("is %d, and must be at least execution.timeout_seconds + %d, which is %d", timeout, setupSeconds, least)
+	if least := m.Execution.TimeoutSeconds + SetupSeconds; timeout < least {
+		at.Reject("is %d, and must be at least execution.timeout_seconds + %d, which is %d", timeout, SetupSeconds, least)
 	}
 	if idle := m.Remote.Harbor.SandboxIdleTimeoutSeconds; timeout < idle {
 		at.Reject("is %d, and must be at least remote.harbor.sandbox_idle_timeout_seconds, which is %d", timeout, idle)

@@ -46,5 +46,6 @@ func (m *Manifest) settingsKey() string {
 	if m.Remote != nil {
 		harbor = m.Remote.Harbor.Source
 	}
-	return Digest([]any{job, e.Verifier, configEnv(e.Env, e.Secrets), harbor})
+	keepsWorkspace := m.Artifacts != nil && m.Artifacts.TrialEvidence != nil // a separate verifier is given the artifacts
+	return Digest([]any{job, e.Verifier, configEnv(e.Env, e.Secrets), harbor, keepsWorkspace})
 }

@@ -47,6 +47,8 @@ type Benchmark struct {
 	TaskNames []string `json:"task_names" rule:"default=* min=1 unique filled"`
 	// Names or globs of tasks to drop from the selection.
 	ExcludeTaskNames []string `json:"exclude_task_names" rule:"unique filled"`
+	// Names or globs that narrow the selection further, as -i does.
+	IncludeTaskNames []string `json:"include_task_names,omitempty" rule:"unique filled"`
 	// Run only the first so many of the selected tasks, by name.
 	MaxTasks int `json:"max_tasks,omitempty"`
 	// Harbor's digest of each selected task. Only a package needs them; given ones are checked.

@@ -33,7 +33,7 @@ var forms = map[string]strictyaml.Form{
 	"environment": form(`[a-z0-9][a-z0-9_-]*`, "an environment type such as docker, hf-sandbox or host"),
 	"import":      form(identifier+`(\.`+identifier+`)*:`+identifier, "a Python class, package.module:Class"),
 	"unpadded":    form(`\S([\s\S]*\S)?`, "a name with no white space around it"),
-	"release":     form(`[0-9]+\.[0-9]+\.[0-9]+[0-9a-z.]*`, "an exact release of Harbor, such as "+DefaultHarbor),
+	"release":     form(`[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}((a|b|rc|\.post|\.dev)[0-9]{1,14}){0,3}`, "an exact release of Harbor, such as "+DefaultHarbor),
 	"variable":    form(`[A-Za-z_][A-Za-z0-9_]*`, "the name of a variable: letters, digits and _"),
 	"word":        form(`[!-~]+`, "a name in ASCII with no white space"),
 	"host":        form(`[^\s/@]+|[0-9A-Fa-f.:]+/[0-9]+`, "a host name or an address, with no scheme or path"),

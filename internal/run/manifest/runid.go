@@ -1,6 +1,10 @@
 package manifest
 
-import "regexp"
+import (
+	"regexp"
+
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
+)
 
 var runIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
@@ -8,4 +12,7 @@ var runIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 func IsRunID(id string) bool { return runIDPattern.MatchString(id) }
 
 // IsRelease reports whether version names one release of Harbor.
-func IsRelease(version string) bool { return forms["release"].Pattern.MatchString(version) }
+func IsRelease(version string) bool {
+	_, err := catalog.ParseRelease(version)
+	return err == nil
+}

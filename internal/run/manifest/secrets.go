@@ -104,14 +104,14 @@ func checkBlockVariables(block *strictyaml.Field) {
 			variable.Record("git_credential", "holds a Git token, and no Git credential ever leaves this machine")
 		case secretscan.IsSecretName(name) && variable.Text() != "" && (read == "" || hasDefault):
 			variable.Record("secret_in_manifest", "is named like a secret, and a manifest is stored with its run").
-				WithHint("write secrets: [%s] beside env, and export %s", name, SecretVariable(name))
+				WithHint("write secrets: [%s] beside env, and export %s; with flags, give the value as '${%[1]s}' and add --secret %[1]s", name, SecretVariable(name))
 		case block.Name() == "execution":
 			rejectReserved(variable, name)
 		}
 	}
 }
 
-// checkCellVariables demands that each ${NAME} in the env of blocks has a value, and that no name has two.
+// checkCellVariables demands that each ${NAME} in the env of blocks has a value, and that no name has two. The last block is the agent.
 func (m *Manifest) checkCellVariables(cell Cell, blocks []*strictyaml.Field) {
 	environment := m.Environment(false).Type
 	b := m.Bind(cell, environment)
@@ -124,12 +124,28 @@ func (m *Manifest) checkCellVariables(cell Cell, blocks []*strictyaml.Field) {
 				WithHint("give the model api_key_name: %s if that is meant; for a server of your own write hosted_vllm/NAME", name)
 		}
 	}
+	if agent := blocks[len(blocks)-1]; cell.Deployment == nil && b.HarborModel != "" {
+		rejectRedirects(agent, b)
+	}
 	supplied := slices.Concat(secrets, b.KeyVariables, b.URLVariables, slices.Collect(maps.Keys(plain)))
 	for _, block := range blocks {
 		for variable := range block.Key("env").Children() {
 			if name, hasDefault := Reference(variable.Text()); name != "" && !hasDefault && !slices.Contains(supplied, name) {
 				variable.Record("variable_missing", "reads ${%s}, which the run does not supply", name).WithHint("%s", SupplyHint(name))
 			}
+		}
+	}
+}
+
+// rejectRedirects refuses an agent's own way to another server, which would take the key where the plan does not say.
+func rejectRedirects(agent *strictyaml.Field, b Binding) {
+	ways := []*strictyaml.Field{agent.At("parameters.api_base")}
+	for _, name := range b.URLVariables {
+		ways = append(ways, agent.Key("env").Key(name))
+	}
+	for _, way := range ways {
+		if way.Given() {
+			way.Reject("would send the model's requests elsewhere than the plan says").WithHint("give the model that base_url; with flags, --base-url")
 		}
 	}
 }
@@ -160,8 +176,11 @@ func rejectGitCredential(f *strictyaml.Field, name string) {
 // reserved are the variables that steer the Job itself, or decide which code Harbor's process loads.
 var reserved = regexp.MustCompile(`^(?:HFPIPE_.*|HARBOR_HF_JOB_.*|TOKEN|PATH|HOME|TMPDIR|BASH_ENV|ENV|PYTHON(?:PATH|HOME|USERBASE)|(?:LD|DYLD)_.*)$`)
 
+// IsReserved reports whether a manifest cannot give Harbor's process a variable of that name.
+func IsReserved(name string) bool { return reserved.MatchString(name) }
+
 func rejectReserved(f *strictyaml.Field, name string) {
-	if reserved.MatchString(name) {
+	if IsReserved(name) {
 		f.Reject("names a variable that the Job sets itself").WithHint("choose another name; an agent's code goes in its source")
 	}
 }

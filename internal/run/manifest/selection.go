@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -51,7 +52,7 @@ func (m *Manifest) checkPinnedTasks() {
 // Selection is the outcome of a manifest's selectors. Selecting again from Tasks and Excluded gives the same.
 type Selection struct {
 	Tasks    []Task   // what runs, by name
-	Excluded []string // what exclude_task_names or max_tasks dropped
+	Excluded []string // what the other selectors than task_names matched or dropped
 	// Unpinned are tasks of the source that the selectors match, and that do not run because task_digests lacks them.
 	Unpinned []string
 }
@@ -68,55 +69,36 @@ func (m *Manifest) Select(found map[string]string) (Selection, error) {
 		return Selection{}, m.Fault("benchmark.task_digests", "no_tasks", "is empty, and no tasks were given").WithHint("%s", hint)
 	}
 	var faults fault.List
-	gather := func(f *strictyaml.Field, code, format string, args ...any) strictyaml.Finding {
-		return f.RecordIn(&faults, code, format, args...)
-	}
+	gather := into(&faults)
 	if len(pinned) == 0 {
 		result := newSelector(found, gather).apply(m, false)
 		return result, faults.Err()
 	}
 	result := newSelector(pinned, gather).apply(m, true)
 	if found != nil {
-		result.Unpinned = newSelector(found, gather).comparePins(m)
+		result.Unpinned = newSelector(found, gather).comparePins(m, result.Tasks)
 	}
 	return result, faults.Err()
 }
 
 // apply selects. If partial, s holds only the pinned tasks, and an exclusion may name one that it lacks.
 func (s *selector) apply(m *Manifest, partial bool) Selection {
-	b, at := &m.Benchmark, m.at("benchmark")
-	among := "of the source"
+	at, among := m.at("benchmark"), "of the source"
 	if partial {
 		among = "in task_digests"
-	}
-	chosen := s.match(at.Key("task_names"), b.TaskNames, among)
-	if partial {
-		for _, name := range s.names {
-			if !chosen[name] {
-				s.reject(at.Key("task_digests").Key(name), "task_unselected", "is matched by none of task_names").
-					WithHint("remove it, or select it")
-			}
-		}
+	} else if m.SelectedOnly() { // Folders has checked the selectors, and what they dropped is not in the bundle
 		among = ""
 	}
-	if m.SelectedOnly() { // what was dropped is not in the bundle
-		among = ""
-	}
-	dropped := s.match(at.Key("exclude_task_names"), b.ExcludeTaskNames, among)
-	var tasks []Task
+	chosen, kept, dropped := s.choose(m, among, partial)
 	for _, name := range s.names {
-		if chosen[name] && !dropped[name] {
-			tasks = append(tasks, Task{Name: name, Digest: s.digests[name]})
+		if partial && !chosen[name] {
+			s.reject(at.Key("task_digests").Key(name), "task_unselected", "is matched by none of task_names").
+				WithHint("remove it, or select it")
 		}
 	}
-	if b.MaxTasks > 0 && len(tasks) > b.MaxTasks {
-		for _, task := range tasks[b.MaxTasks:] {
-			dropped[task.Name] = true
-		}
-		tasks = tasks[:b.MaxTasks]
-	}
-	if len(tasks) == 0 && len(chosen) > 0 {
-		s.reject(at.Key("exclude_task_names"), "no_tasks", "drops every selected task")
+	tasks := make([]Task, len(kept))
+	for i, name := range kept {
+		tasks[i] = Task{Name: name, Digest: s.digests[name]}
 	}
 	if len(tasks) > 0 {
 		s.markJudged(m, tasks)
@@ -125,12 +107,65 @@ func (s *selector) apply(m *Manifest, partial bool) Selection {
 	return Selection{Tasks: tasks, Excluded: slices.Sorted(maps.Keys(dropped))}
 }
 
+// choose returns what task_names matches, those of them that run, and what the other selectors drop.
+func (s *selector) choose(m *Manifest, among string, partial bool) (chosen map[string]bool, kept []string, dropped map[string]bool) {
+	b, at := &m.Benchmark, m.at("benchmark")
+	chosen = s.match(at.Key("task_names"), b.TaskNames, among)
+	included := s.match(at.Key("include_task_names"), b.IncludeTaskNames, among)
+	strict := among != ""
+	if partial {
+		among = ""
+	}
+	dropped = s.match(at.Key("exclude_task_names"), b.ExcludeTaskNames, among)
+	for _, name := range s.names {
+		narrowed := len(b.IncludeTaskNames) > 0 && !included[name]
+		switch {
+		case chosen[name] && !dropped[name] && !narrowed && len(kept) < cmp.Or(b.MaxTasks, len(s.names)):
+			kept = append(kept, name)
+		case chosen[name] || included[name]:
+			dropped[name] = true
+		}
+	}
+	switch {
+	case len(kept) > 0:
+	case len(included) > 0:
+		s.reject(at.Key("include_task_names"), "no_tasks", "matches none of the tasks that the manifest selects")
+	case len(chosen) > 0 && len(b.IncludeTaskNames) == 0:
+		s.reject(at.Key("exclude_task_names"), "no_tasks", "drops every selected task")
+	case !strict:
+		s.reject(at.Key("task_names"), "no_tasks", "selects no task of the source")
+	}
+	return chosen, kept, dropped
+}
+
+// Folders returns those of a directory's task folders that the selectors pick, for a source that bundles only these.
+func (m *Manifest) Folders(names []string) ([]string, error) {
+	all, pinned := map[string]string{}, m.Benchmark.TaskDigests
+	for _, name := range names {
+		all[name] = ""
+	}
+	var faults fault.List
+	among := "of the source"
+	if len(pinned) > 0 {
+		all, among = pinned, "in task_digests"
+	}
+	_, kept, _ := newSelector(all, into(&faults)).choose(m, among, len(pinned) > 0)
+	return kept, faults.Err()
+}
+
+// into gathers faults in a list, and leaves the manifest as it is.
+func into(faults *fault.List) rejecter {
+	return func(f *strictyaml.Field, code, format string, args ...any) strictyaml.Finding {
+		return f.RecordIn(faults, code, format, args...)
+	}
+}
+
 // match returns the tasks that selectors name. Unless among is "", each selector must name one.
 func (s *selector) match(at *strictyaml.Field, selectors []string, among string) map[string]bool {
 	matched, globs := map[string]bool{}, 0
 	for i, text := range selectors {
 		_, hit := s.digests[text]
-		if hit {
+		if hit && text != "*" { // a task of that name must not capture the default
 			matched[text] = true
 		} else if !fnmatch.IsLiteral(text) {
 			if globs++; globs > maxGlobs {
@@ -162,7 +197,10 @@ func (s *selector) markJudged(m *Manifest, tasks []Task) {
 	for _, task := range tasks {
 		selected.digests[task.Name], selected.names = task.Digest, append(selected.names, task.Name)
 	}
-	const among = "that is selected"
+	among := "that is selected"
+	if m.SelectedOnly() || m.Benchmark.MaxTasks > 0 || len(m.Benchmark.IncludeTaskNames) > 0 {
+		among = "" // a narrowed run may have none of the judge's tasks
+	}
 	judged := selected.match(at.Key("task_names"), judge.TaskNames, among)
 	spared := selected.match(at.Key("exclude_task_names"), judge.ExcludeTaskNames, among)
 	for i, task := range tasks {
@@ -189,15 +227,21 @@ func (s *selector) checkSamples(m *Manifest, tasks []Task) {
 }
 
 // comparePins demands that task_digests agrees with the source, and returns the matching tasks that it lacks.
-func (s *selector) comparePins(m *Manifest) (unpinned []string) {
-	b, at := &m.Benchmark, m.at("benchmark")
+func (s *selector) comparePins(m *Manifest, selected []Task) (unpinned []string) {
+	b, at, runs := &m.Benchmark, m.at("benchmark"), map[string]bool{}
+	for _, task := range selected {
+		runs[task.Name] = true
+	}
 	for pin := range at.Key("task_digests").Children() {
-		if digest, ok := s.digests[pin.Name()]; !ok {
+		if digest, ok := s.digests[pin.Name()]; !ok && (!m.SelectedOnly() || runs[pin.Name()]) {
 			s.suggest(s.reject(pin, "task_missing", "is not a task of the source").WithHint(listHint), pin.Name())
-		} else if digest != pin.Text() {
+		} else if ok && digest != pin.Text() {
 			s.reject(pin, "task_digest_mismatch", "differs from the source, where the task has %s", digest).
 				WithHint("if the task was meant to change, put in this digest, or leave out task_digests")
 		}
+	}
+	if m.SelectedOnly() {
+		return nil
 	}
 	chosen, dropped := s.match(at.Key("task_names"), b.TaskNames, ""), s.match(at.Key("exclude_task_names"), b.ExcludeTaskNames, "of the source")
 	for _, name := range s.names {

@@ -3,6 +3,7 @@ package manifest
 import (
 	"slices"
 
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
 )
 
@@ -13,6 +14,11 @@ type Unused struct {
 	// Limit marks a bound that its author may be relying on.
 	Limit bool `json:"limit,omitempty"`
 }
+
+const (
+	brokerOnly = "only the broker applies it, and an agent that uses it cannot reach the broker"
+	trialsOnly = "it bounds the trials that run at once; without the broker their requests are not counted"
+)
 
 type unusedList []Unused
 
@@ -29,25 +35,34 @@ func (l *unusedList) note(at *strictyaml.Field, limit bool, reason string, keys 
 func (m *Manifest) Unused(onHub bool) []Unused {
 	list, root, environment := unusedList{}, m.doc.Root(), m.Environment(onHub).Type
 	cells := m.Matrix.Cells()
+	direct := func(c Cell) bool { return c.Agent.NeedsInference() && !m.Bind(c, environment).Brokered }
 	for i := range m.Matrix.Deployments {
 		d, at := &m.Matrix.Deployments[i], m.at("matrix.deployments").Index(i)
 		if !slices.ContainsFunc(cells, func(c Cell) bool { return c.Deployment == d }) {
 			continue
 		}
-		direct := slices.ContainsFunc(cells, func(c Cell) bool {
-			return c.Deployment == d && c.Agent.NeedsInference() && !m.Bind(c, environment).Brokered
-		})
 		if d.Endpoint != nil {
 			list.note(at, false, "the endpoint is used as it is",
 				"hardware", "region", "accelerator_count", "engine", "parameters")
 			continue
 		}
-		list.note(at, true, "hfpipe does not meter spending; set a limit on the account", "limits.max_spend_usd", "limits.estimated_wave_cost_usd")
-		if direct {
-			const reason = "only the broker applies it, and an agent of this deployment cannot reach the broker"
-			list.note(at, true, reason, "limits.max_attempts", "limits.min_request_interval_seconds", "timeout_seconds")
-			list.note(at, false, reason, "api", "parameters")
-			list.note(at, true, "it bounds the trials that run at once; without the broker their requests are not counted", "limits.max_concurrent_requests")
+		if slices.ContainsFunc(cells, func(c Cell) bool { return c.Deployment == d && c.Model.Prices == nil }) {
+			list.note(at, true, "spending is metered only for a model with prices", "limits.max_spend_usd", "limits.estimated_wave_cost_usd")
+		}
+		if slices.ContainsFunc(cells, func(c Cell) bool { return c.Deployment == d && direct(c) }) {
+			list.note(at, true, brokerOnly, "limits.max_attempts", "limits.min_request_interval_seconds", "timeout_seconds")
+			list.note(at, false, brokerOnly, "api", "parameters")
+			list.note(at, true, trialsOnly, "limits.max_concurrent_requests")
+		}
+	}
+	for i := range m.Matrix.Models {
+		at := m.at("matrix.models").Index(i)
+		if slices.ContainsFunc(cells, func(c Cell) bool { return c.Model == &m.Matrix.Models[i] && direct(c) }) {
+			list.note(at, true, brokerOnly, "limits.max_attempts", "limits.min_request_interval_seconds", "timeout_seconds", "max_response_bytes", "bill_to")
+			list.note(at, true, trialsOnly, "limits.max_concurrent_requests")
+		}
+		if !catalog.Release(m.Execution.HarborVersion).Since(25) {
+			list.note(at, false, "Harbor takes it from 0.25", "api_format")
 		}
 	}
 	list.note(root, false, "a verifier calls the judge itself, and hfpipe does not change its requests",
