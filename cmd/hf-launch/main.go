@@ -10,50 +10,51 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
+	"github.com/hfpipe/hfpipe/internal/eval/tries"
 	"github.com/hfpipe/hfpipe/internal/launch/launcher"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/objects/drivers"
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
-	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 type commands struct {
-	Start     start       `cmd:"" default:"withargs" help:"Stage a run and start its Jobs, or adopt those that exist. This is the default."`
-	Check     check       `cmd:"" help:"Check the requests, the secrets, the store and the target, and write nothing."`
-	Status    status      `cmd:"" help:"Print how a run and each of its Jobs stand."`
-	Logs      logs        `cmd:"" help:"Print what a run's Jobs have printed."`
-	Wait      wait        `cmd:"" help:"Wait for a run to end, print its status, and exit 0 only if it succeeded."`
-	Cancel    cancel      `cmd:"" help:"End a run's Jobs. Finished trials are kept."`
-	Retry     retryJobs   `cmd:"" help:"Start the next attempt of each failed, cancelled, stale or missing Job."`
-	Fetch     fetch       `cmd:"" help:"Copy a run's results to a directory."`
-	Archive   archive     `cmd:"" help:"Run the target's cleanup script, if there is one, and end the run's Jobs."`
-	Delete    deleteRun   `cmd:"" help:"Remove a run's record and input package, which frees its bundle. Results stay."`
-	Ls        ls          `cmd:"" help:"Print one line for each run of a store."`
-	Supervise supervisor  `cmd:"" hidden:""`
-	HFRun     describeRun `cmd:"" hidden:"" name:"describe-hf-run"`
+	Start  start  `cmd:"" default:"withargs" help:"Stage a run and start its Jobs, or adopt those that exist. This is the default."`
+	Check  check  `cmd:"" help:"Check the requests, the secrets, the store and the target, and write nothing."`
+	Doctor doctor `cmd:"" help:"Say whether a local or SSH machine can run a Job, and how to mend what it lacks."`
+	runCommands
+	IDs       ids        `cmd:"" hidden:"" name:"ids"`
+	Supervise supervisor `cmd:"" hidden:""`
+	hfRunCommand
 	kong.Plugins
 }
 
+// runCommands are those that hf-run hands on as they are.
+type runCommands struct {
+	Status   status    `cmd:"" help:"Print how a run and each of its Jobs stand."`
+	Logs     logs      `cmd:"" help:"Print what a run's Jobs have printed."`
+	Wait     wait      `cmd:"" help:"Wait for a run to end, print its status, and exit 0 only if it succeeded."`
+	Cancel   cancel    `cmd:"" help:"End a run's Jobs. Finished trials are kept."`
+	Retry    retryJobs `cmd:"" help:"Start the next attempt of each failed, cancelled, stale or missing Job."`
+	Fetch    fetch     `cmd:"" help:"Copy a run's results to a directory, or add what is new to an earlier copy."`
+	Archive  archive   `cmd:"" help:"Run the target's cleanup script, if there is one, and end the run's Jobs."`
+	Delete   deleteRun `cmd:"" help:"Remove a run's record and input package, which frees its bundle. Results stay."`
+	Ls       ls        `cmd:"" help:"Print one line for each run of a store, the newest first."`
+	Reusable reusable  `cmd:"" help:"Print the finished trials of runs with their keys, for hf-plan --reuse."`
+}
+
 func main() {
-	var c commands
-	for _, name := range []string{"local", "hf", "ssh"} {
-		if kind := targets[name]; kind.flags != nil {
-			c.Start.Plugins = append(c.Start.Plugins, kind.flags)
-			c.Check.Plugins = append(c.Check.Plugins, kind.flags)
-		}
-		if kind := targets[name]; kind.commands != nil {
-			c.Plugins = append(c.Plugins, kind.commands)
-		}
-	}
+	c := commands{Plugins: targetCommands()}
+	c.Start.Plugins, c.Check.Plugins, c.Doctor.Plugins = targetFlags(), targetFlags(), targetFlags()
 	cli.Main(cli.Program{
 		Name:    "hf-launch",
-		Summary: "Start the Jobs of a run exactly once, here, on Hugging Face or over SSH, and look after them.",
+		Summary: "Start the Jobs of a run exactly once, here, on Hugging Face, over SSH or on Slurm, and look after them.",
 		Details: "A Job's secret NAME comes from $HARBOR_HF_JOB_NAME, and HF_TOKEN from $HARBOR_HF_JOB_TOKEN. " +
-			"No other variable and no login is forwarded. Output is JSON, or a short report at a terminal.",
+			"With --secret NAME it comes from $NAME. No other variable and no login is forwarded. Output is JSON, or a short report at a terminal.",
 		Examples: []string{
 			"hf-plan job ./input | hf-launch --input ./input",
 			"hf-plan job ./input --target hf | hf-launch --input ./input --target hf --store hf://buckets/acme/jobs-artifacts --dry-run",
-			"hf-launch logs RUN_ID --follow",
+			"hf-plan job ./input | hf-launch --input ./input --bundle ./bundle --min-reward 1",
+			"hf-launch logs latest --follow",
 			"hf-launch wait RUN_ID && hf-launch fetch RUN_ID ./results",
 			"# From another machine, name the store.",
 			"hf-launch status RUN_ID --store hf://buckets/acme/jobs-artifacts",
@@ -66,10 +67,11 @@ func main() {
 // newLauncher also returns the context in which stores report their retries.
 func newLauncher(ctx context.Context, env *cli.Env) (context.Context, *launcher.Launcher, error) {
 	policy, err := retry.FromEnv(os.Getenv)
-	policy.Notify = func(err error, wait time.Duration) {
-		env.Warn(fault.Env("retrying", "%w; trying again in %v", err, wait.Round(time.Millisecond)))
+	policy = policy.Reporting(env.Warn)
+	l := &launcher.Launcher{
+		Open: openTarget, OpenStore: drivers.Open, Reporter: env, Getenv: os.Getenv, Retry: policy,
+		HasProgram: launcher.IsInstalled, Rejudge: tries.Rejudge,
 	}
-	l := &launcher.Launcher{Open: openTarget, Reporter: env, Getenv: os.Getenv, Retry: policy}
 	if data, err := drivers.DataDir(); err == nil {
 		l.Index = runstore.Index(filepath.Join(data, "index"))
 	}

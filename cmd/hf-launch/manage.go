@@ -3,15 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"time"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
 	"github.com/hfpipe/hfpipe/internal/eval/collect"
 	"github.com/hfpipe/hfpipe/internal/launch/launcher"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
-	"github.com/hfpipe/hfpipe/internal/objects/drivers"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -24,8 +21,13 @@ type reportFlags struct {
 
 // runFlags name a recorded run.
 type runFlags struct {
-	RunID string `arg:"" name:"run-id" help:"What submit printed as run_id."`
+	RunID string `arg:"" name:"run-id" complete:"run-id" help:"The run's id, a unique prefix of it, or latest."`
 	Store string `nonempty:"" placeholder:"STORE" help:"The run's store. Needed only on another machine than the one that submitted it."`
+	approveFlag
+}
+
+type approveFlag struct {
+	Approve string `nonempty:"" placeholder:"DIGEST" help:"Trust the run's record, which this machine did not write, if it has this digest."`
 }
 
 // with opens the run for use.
@@ -34,6 +36,7 @@ func (f runFlags) with(ctx context.Context, env *cli.Env, use func(context.Conte
 	if err != nil {
 		return err
 	}
+	l.Approved = f.Approve
 	run, err := l.Find(ctx, f.RunID, f.Store)
 	if err != nil {
 		return err
@@ -49,10 +52,7 @@ func showRun[R report](ctx context.Context, env *cli.Env, f reportFlags, act fun
 	}
 	return f.with(ctx, env, func(ctx context.Context, run *launcher.Handle) error {
 		result, err := act(run, ctx)
-		if result == nil {
-			return err
-		}
-		return cmp.Or(f.show(env, *result), err)
+		return showResult(env, f.output, result, err)
 	})
 }
 
@@ -76,10 +76,12 @@ func (c *archive) Run(ctx context.Context, env *cli.Env) error {
 
 type logs struct {
 	runFlags
-	Follow  bool   `short:"f" help:"Go on until the Jobs end."`
-	Job     string `placeholder:"NAME|ID" help:"Only this Job."`
-	Attempt int    `placeholder:"N" help:"This attempt (default: the latest)."`
+	Follow  bool   `short:"f" xor:"follow" help:"Go on until the Jobs end."`
+	Task    string `nonempty:"" xor:"follow,job" placeholder:"NAME" help:"Print the logs of one finished trial of this task: the worst, unless --attempt says which."`
+	Job     string `xor:"job" placeholder:"NAME|ID" help:"Only this Job."`
+	Attempt int    `placeholder:"N" help:"This attempt of the Job (default: the latest), or with --task, of the task."`
 	Tail    int    `default:"1000" placeholder:"N" help:"Only the last N lines, each cut at 2,000 characters; 0 is the whole log (default: 1000). --follow prints all."`
+	outageFlag
 }
 
 func (c *logs) Run(ctx context.Context, env *cli.Env) error {
@@ -91,62 +93,53 @@ func (c *logs) Run(ctx context.Context, env *cli.Env) error {
 	}
 	return c.with(ctx, env, func(ctx context.Context, run *launcher.Handle) error {
 		out := redact.NewLog(env.Stdout, c.Tail)
-		err := run.Logs(ctx, out, launcher.LogOptions{Job: c.Job, Attempt: c.Attempt, Follow: c.Follow})
+		var err error
+		if c.Task != "" {
+			err = run.TaskLogs(ctx, out, c.Task, c.Attempt)
+		} else {
+			err = run.Logs(ctx, out, launcher.LogOptions{Job: c.Job, Attempt: c.Attempt, Follow: c.Follow, MaxOutage: c.MaxOutage})
+		}
 		return cmp.Or(err, out.Close())
 	})
 }
 
-type wait struct {
+type retryJobs struct {
 	reportFlags
-	Timeout time.Duration `placeholder:"DURATION" help:"Give up after this long, such as 90m, with exit code 3. The run goes on."`
+	Failed bool `help:"Also give fresh tries to the trials that ended without a score. Their earlier tries stay in the evidence."`
+	secretFlag
 }
-
-func (c *wait) Run(ctx context.Context, env *cli.Env) error {
-	if c.Timeout < 0 {
-		return fault.Usage("--timeout is negative")
-	}
-	return showRun(ctx, env, c.reportFlags, func(run *launcher.Handle, ctx context.Context) (*runreport.Status, error) {
-		if c.Timeout > 0 {
-			var stop context.CancelFunc
-			ctx, stop = context.WithTimeout(ctx, c.Timeout)
-			defer stop()
-		}
-		status, err := run.Wait(ctx)
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return nil, fault.Env("wait_timeout", "run %s has not ended after %v, and goes on", c.RunID, c.Timeout)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return status, status.Err()
-	})
-}
-
-type retryJobs struct{ reportFlags }
 
 func (c *retryJobs) Run(ctx context.Context, env *cli.Env) error {
-	return showRun(ctx, env, c.reportFlags, (*launcher.Handle).RetryJobs)
+	return showRun(ctx, env, c.reportFlags, func(run *launcher.Handle, ctx context.Context) (*runreport.Launch, error) {
+		run.OwnSecrets = c.Secret
+		return run.RetryJobs(ctx, c.Failed)
+	})
 }
 
 type fetch struct {
 	reportFlags
-	Dest string `arg:"" optional:"" help:"A directory that is absent or empty (default: ./RUN_ID)."`
+	Dest   string   `arg:"" optional:"" help:"A directory that is absent, empty, or an earlier fetch of this run (default: ./RUN_ID)."`
+	Task   []string `sep:"none" placeholder:"NAME" help:"Only the trials of this task, or of those that match this glob. Repeatable."`
+	Failed bool     `help:"Only the trials that ended without a score."`
 }
 
 func (c *fetch) Run(ctx context.Context, env *cli.Env) error {
 	return showRun(ctx, env, c.reportFlags, func(run *launcher.Handle, ctx context.Context) (*runreport.Fetched, error) {
-		return run.Fetch(ctx, cmp.Or(c.Dest, c.RunID), collect.MergeRun)
+		return run.Fetch(ctx, launcher.FetchOptions{Dest: cmp.Or(c.Dest, run.RunID()), Tasks: c.Task, Failed: c.Failed, Merge: collect.MergeRun})
 	})
 }
 
 type deleteRun struct {
 	reportFlags
-	Force bool `help:"Do not ask the target, as when its host is gone. A Job that still runs is left running."`
+	Results bool `xor:"force" help:"Delete the run's results too."`
+	Force   bool `xor:"force" help:"Do not ask the target, as when its host is gone. A Job that still runs is left running. It takes only a whole id."`
 }
 
 func (c *deleteRun) Run(ctx context.Context, env *cli.Env) error {
 	if !c.Force {
-		return showRun(ctx, env, c.reportFlags, (*launcher.Handle).Delete)
+		return showRun(ctx, env, c.reportFlags, func(run *launcher.Handle, ctx context.Context) (*runreport.Deleted, error) {
+			return run.Delete(ctx, c.Results)
+		})
 	}
 	if err := jsonfield.Check[runreport.Deleted](c.Get); err != nil {
 		return err
@@ -160,30 +153,4 @@ func (c *deleteRun) Run(ctx context.Context, env *cli.Env) error {
 		return err
 	}
 	return c.show(env, deleted)
-}
-
-type ls struct {
-	output
-	Store string `placeholder:"STORE" help:"The store (default: $HFPIPE_STORE, or hfpipe/store in your data directory)."`
-}
-
-func (c *ls) Run(ctx context.Context, env *cli.Env) error {
-	if err := jsonfield.Check[runreport.Summary](c.Get); err != nil {
-		return err
-	}
-	ctx, l, err := newLauncher(ctx, env)
-	if err != nil {
-		return err
-	}
-	store, err := drivers.Open(ctx, c.Store)
-	if err != nil {
-		return err
-	}
-	runs, err := l.List(ctx, store)
-	for _, run := range runs {
-		if err := c.show(env, run); err != nil {
-			return err
-		}
-	}
-	return err
 }

@@ -3,22 +3,17 @@ package launch
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/text/secretscan"
+	"github.com/hfpipe/hfpipe/internal/text/shell"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
 // Secrets are values by the names under which a Job gets them.
 type Secrets map[string]string
-
-var (
-	gitTokenVariables = []string{"GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITLAB_TOKEN"}
-	gitTokenPattern   = regexp.MustCompile(`^(gh[pousr]_|github_pat_|glpat-)`)
-)
 
 // SecretNames returns the names that the requests need, sorted.
 func SecretNames(requests []plan.Job) []string {
@@ -30,20 +25,38 @@ func SecretNames(requests []plan.Job) []string {
 	return slices.Compact(names)
 }
 
-// ReadSecrets returns the values that the requests name. No other variable and no login stands in for a missing one.
-func ReadSecrets(requests []plan.Job, getenv func(string) string, mayBeUnset bool) (Secrets, error) {
+// SecretSource is where the values of a Job's secrets come from. No other variable and no login stands in for a missing one.
+type SecretSource struct {
+	Getenv func(name string) string
+	// Own are the names that the user typed with --secret. No file can add one.
+	Own []string
+}
+
+// Variable returns the variable from which a secret is read: HARBOR_HF_JOB_NAME, or NAME itself if the user said so.
+func (s SecretSource) Variable(name string) string {
+	variable := plan.SecretVariable(name)
+	if slices.Contains(s.Own, name) && (s.value(name) != "" || s.value(variable) == "") {
+		return name
+	}
+	return variable
+}
+
+// value drops the line end of a value that was read from a file.
+func (s SecretSource) value(variable string) string { return strings.TrimSpace(s.Getenv(variable)) }
+
+// Read returns the values that the requests name.
+func (s SecretSource) Read(requests []plan.Job, mayBeUnset bool) (Secrets, error) {
 	secrets := Secrets{}
 	var faults fault.List
 	for _, name := range SecretNames(requests) {
-		variable := plan.SecretVariable(name)
-		value := strings.TrimSpace(getenv(variable)) // one read from a file keeps its line end
-		switch {
+		variable := s.Variable(name)
+		switch value := s.value(variable); {
 		case value == "" && mayBeUnset:
 		case value == "":
-			faults.Add(MissingSecret(name))
+			faults.Add(s.Missing(name))
 		case strings.ContainsAny(value, "\r\n\x00"):
 			faults.Add(fault.Reject("secret_invalid", "%s has more than one line", variable))
-		case IsGitToken(value, getenv):
+		case secretscan.IsGitToken(value, s.Getenv):
 			faults.Add(fault.Reject("git_credential", "%s holds a Git credential", variable).
 				WithHint("no Job gets one: ship private tasks as a directory source"))
 		default:
@@ -53,16 +66,37 @@ func ReadSecrets(requests []plan.Job, getenv func(string) string, mayBeUnset boo
 	return secrets, faults.Err()
 }
 
-// MissingSecret is the fault of a secret whose variable is not set.
-func MissingSecret(name string) *fault.Error {
-	return fault.Reject("secret_missing", "the Job needs %s, and %s is not set", name, plan.SecretVariable(name)).
-		WithHint("export it with a value made for this Job; your own %s and your logins are never forwarded", name)
+// Missing is the fault of a secret whose variable is not set.
+func (s SecretSource) Missing(name string) *fault.Error {
+	variable := s.Variable(name)
+	missing := fault.Reject("secret_missing", "the Job needs %s, and %s is not set", name, variable)
+	switch {
+	case variable == name:
+		return missing.WithHint("export %s=VALUE", name)
+	case s.value(name) != "":
+		return missing.WithHint("add --secret %s to send your own %[1]s, or export %s=VALUE with one made for this Job", name, variable)
+	}
+	return missing.WithHint("export %s=VALUE; or export %s=VALUE and add --secret %[2]s", variable, name)
 }
 
-// IsGitToken reports whether value looks like a token of a Git host, or is one that the environment holds.
+// CheckOwn refuses a --secret that the run's Jobs would not get.
+func (s SecretSource) CheckOwn(requests []plan.Job) error {
+	needed := SecretNames(requests)
+	for _, name := range s.Own {
+		if !shell.IsName(name) { // it is not echoed: it may be NAME=VALUE, or the value
+			return fault.Usage("--secret takes the name of a variable").WithHint("export the value, and give only the name")
+		}
+		if !slices.Contains(needed, name) && !requests[0].LoadOnly {
+			return fault.Usage("--secret %s: the plan gives its Jobs no such secret", name).
+				WithHint("add `secrets: [%s]` to the manifest's agent, or to its execution block", name)
+		}
+	}
+	return nil
+}
+
+// IsGitToken is [secretscan.IsGitToken].
 func IsGitToken(value string, getenv func(string) string) bool {
-	return gitTokenPattern.MatchString(value) ||
-		value != "" && slices.ContainsFunc(gitTokenVariables, func(name string) bool { return strings.TrimSpace(getenv(name)) == value })
+	return secretscan.IsGitToken(value, getenv)
 }
 
 // Of returns the secrets of one request.
@@ -73,13 +107,13 @@ func (s Secrets) Of(request plan.Job) Secrets {
 }
 
 // CheckAbsent fails if a file that is about to be stored holds a private key, a Git or Hub token, or a secret of the Job.
-func (s Secrets) CheckAbsent(files map[string][]byte, getenv func(string) string) error {
+func (s Secrets) CheckAbsent(files map[string][]byte, from SecretSource) error {
 	var known []secretscan.Secret
-	for _, name := range append([]string{"HF_TOKEN"}, gitTokenVariables...) {
-		known = append(known, secretscan.Secret{Name: name, Value: strings.TrimSpace(getenv(name))})
+	for _, name := range append([]string{"HF_TOKEN"}, secretscan.GitTokenVariables...) {
+		known = append(known, secretscan.Secret{Name: name, Value: from.value(name)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		known = append(known, secretscan.Secret{Name: plan.SecretVariable(name), Value: s[name]})
+		known = append(known, secretscan.Secret{Name: from.Variable(name), Value: s[name]})
 	}
 	scanner := secretscan.New(known)
 	var faults fault.List

@@ -69,11 +69,13 @@ func TestAFetchThatIsCutShort(t *testing.T) {
 				hf-launch fetch "$1" disk/out 2>said && code=0 || code=$?
 				blames_the_disk $code
 				grep -q ': disk/out: ' said
-				[ "$(ls -A disk && cat disk/mine)" = $'mine\ntext' ]
+				[ "$(ls disk && cat disk/mine)" = $'mine\ntext' ]
 				limit "${room% *}" 9999
-			done
-			hf-launch fetch "$1" disk/out
-			diff -r whole disk/out`, run.RunID)
+				hf-launch fetch "$1" disk/out
+				diff -r whole disk/out
+				rm -r disk/out
+				[ "$(ls -A disk)" = mine ]
+			done`, run.RunID)
 	})
 	if len(stored) == 0 || !maps.EqualFunc(stored, launchtest.Files(t, run.Output), slices.Equal) {
 		t.Error("the stored results have changed")

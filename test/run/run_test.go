@@ -3,6 +3,7 @@ package run
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -145,7 +146,12 @@ func TestARetryNeedsOnlyTheStoreAndKeepsFinishedTrials(t *testing.T) {
 	o.Store = ""
 	fails(t, o.Run("hf-run", "retry", run.RunID), 1, "--store")
 	o.SetFaults()
-	retried := launchtest.Decode[runreport.Launch](t, "launch", o.Must("hf-run", "retry", run.RunID, "--store", store))
+	refused := o.Run("hf-run", "retry", run.RunID, "--store", store) // for the variables of --env
+	approval := regexp.MustCompile(`--approve (sha256:\w+)`).FindStringSubmatch(refused.Stderr)
+	if approval == nil {
+		t.Fatalf("got %+v", refused)
+	}
+	retried := launchtest.Decode[runreport.Launch](t, "launch", o.Must("hf-run", "retry", run.RunID, "--store", store, "--approve", approval[1]))
 	o.Store = store
 	if job := retried.Jobs[0]; job.Attempt != 2 || job.Adopted || retried.SourceLockDigest != run.SourceLockDigest {
 		t.Errorf("got %+v", retried)
@@ -165,7 +171,7 @@ func TestATimeoutEndsTheJob(t *testing.T) {
 	o := launchtest.New(t)
 	o.SetFaults(control.Fault{Kind: control.Hang})
 	run := o.Submit(o.Manifest(source.Directory, plan.NoInference, "matrix:", "execution: {timeout_seconds: 1}\nmatrix:"))
-	if status := o.Wait(run.RunID, launch.Failed); !strings.Contains(status.Jobs[0].Message, "timeout of 1s") {
+	if status := o.Wait(run.RunID, launch.Failed); status.Jobs[0].Reason != launch.TimedOut {
 		t.Errorf("got %+v", status)
 	}
 	for _, call := range o.Harbor.Calls(t) {

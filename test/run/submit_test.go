@@ -59,10 +59,15 @@ func TestPlanAndDryRunWriteNothing(t *testing.T) {
 		}
 	}
 	dry, _ := dryRun()
+	// The report says "passed" whenever there is one, so the check shows in a dry run that it refuses.
+	withGitToken := o.Run("env", append([]string{"HARBOR_HF_JOB_TOKEN=" + launchtest.Canary + "-github", "hf-run"}, o.SubmitArgs(manifest, "--dry-run")...)...)
+	if fails(t, withGitToken, 1, "Git credential"); withGitToken.Stdout != "" {
+		t.Errorf("a dry run with a Git token reports %s", withGitToken.Stdout)
+	}
 	assertNothingWritten(t, o)
 	job := dry.Jobs[0]
 	if dry.Receipt.Would != "upload" || float64(dry.Receipt.FileCount) != summary["file_count"] || dry.SourceLockDigest != report["source_lock_digest"] ||
-		!slices.Equal(job.SecretNames, []string{"HF_TOKEN", "OPENAI_API_KEY"}) || dry.GitCredentialCheck != "passed" || dry.Recorded ||
+		!slices.Equal(job.SecretNames, []string{"HF_TOKEN", "OPENAI_API_KEY"}) || dry.Recorded ||
 		job.Mounts[1] != (launch.Mount{Source: dry.Receipt.URI, MountPath: "/benchmark-source", ReadOnly: true}) {
 		t.Errorf("got %+v with %+v", dry, dry.Receipt)
 	}

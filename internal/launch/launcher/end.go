@@ -11,6 +11,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -20,37 +21,43 @@ const cancelLimit = 5 * time.Minute
 // Cancel ends every Job of the run, and returns the status once they have ended.
 func (h *Handle) Cancel(ctx context.Context) (*runreport.Status, error) {
 	var unstopped error // which must not leave the Jobs running
-	if preparer, ok := h.target.(launch.Preparer); ok {
-		unstopped = preparer.StopStart(ctx)
+	if h.run.MaxInFlight > 0 {
+		unstopped = runstore.DeleteQueue(ctx, h.run.Store, h.run.RunID)
 	}
-	slots, err := h.slots(ctx)
+	if preparer, ok := h.target.(launch.Preparer); ok {
+		unstopped = cmp.Or(preparer.StopStart(ctx), unstopped)
+	}
+	histories, err := h.histories(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if slots, err = h.end(ctx, slots, func(slot) bool { return true }); err != nil || unstopped != nil {
+	if histories, err = h.end(ctx, histories, func(history) bool { return true }); err != nil || unstopped != nil {
 		return nil, cmp.Or(err, unstopped)
 	}
-	return h.statusOf(ctx, slots)
+	return h.statusOf(ctx, histories)
 }
 
-// end cancels the live Jobs of the chosen slots, and returns the listing in which they have ended.
-func (h *Handle) end(ctx context.Context, slots []slot, chosen func(slot) bool) ([]slot, error) {
+// end cancels the live Jobs of the chosen histories, and returns the listing in which they have ended.
+func (h *Handle) end(ctx context.Context, histories []history, chosen func(history) bool) ([]history, error) {
 	cancelled := map[string]bool{}
 	var failures []error
-	for _, job := range liveJobs(slices.DeleteFunc(slices.Clone(slots), func(s slot) bool { return !chosen(s) })) {
+	for _, job := range liveJobs(slices.DeleteFunc(slices.Clone(histories), func(s history) bool { return !chosen(s) })) {
 		cancelled[job.ID] = true
 		failures = append(failures, h.target.Cancel(ctx, job.ID)) // one that fails must not leave the others running
 	}
 	if err := errors.Join(failures...); err != nil || len(cancelled) == 0 {
-		return slots, err
+		return histories, err
 	}
-	deadline := time.Now().Add(cancelLimit)
-	return h.until(ctx, func(slots []slot) (bool, error) {
-		if time.Now().After(deadline) {
-			return false, fault.Env("cancel_pending", "a Job of run %s has not ended %v after it was cancelled", h.run.RunID, cancelLimit)
+	for began := time.Now(); time.Since(began) < cancelLimit; {
+		histories, err := h.histories(ctx)
+		if err != nil || !slices.ContainsFunc(liveJobs(histories), func(j launch.Job) bool { return cancelled[j.ID] }) {
+			return histories, err
 		}
-		return !slices.ContainsFunc(liveJobs(slots), func(j launch.Job) bool { return cancelled[j.ID] }), nil
-	})
+		if err := h.pause(ctx, began); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fault.Env("cancel_pending", "a Job of run %s has not ended %v after it was cancelled", h.run.RunID, cancelLimit)
 }
 
 // Archive runs the target's cleanup, if it has one, and then ends the run's Jobs. The record stays.
@@ -61,6 +68,9 @@ func (h *Handle) Archive(ctx context.Context) (*runreport.Status, error) {
 
 func (h *Handle) archive(ctx context.Context) (_ *runreport.Status, cleanupErr, _ error) {
 	if cleaner, ok := h.target.(launch.Cleaner); ok {
+		if err := h.vouchForOptions(ctx); err != nil {
+			return nil, nil, err
+		}
 		if cleanupErr = cleaner.Cleanup(ctx); cleanupErr != nil {
 			h.Warn(fault.Env("cleanup_failed", "%w", cleanupErr))
 		}
@@ -73,23 +83,34 @@ func (h *Handle) archive(ctx context.Context) (_ *runreport.Status, cleanupErr, 
 	return status, cleanupErr, err
 }
 
-// Delete removes the run's record and input package, and so frees its bundle for collection.
-func (h *Handle) Delete(ctx context.Context) (*runreport.Deleted, error) {
+// Delete removes the run's record and input package, and so frees its bundle for collection. With results, those go too.
+func (h *Handle) Delete(ctx context.Context, results bool) (*runreport.Deleted, error) {
 	if err := h.finish(ctx); err != nil {
 		return nil, err
+	}
+	kept := h.run.Output
+	if results {
+		if err := h.target.DeleteOutput(ctx, layout.RunDir(h.run.RunID)); err != nil {
+			return nil, err
+		}
+		kept = ""
 	}
 	if forgetter, ok := h.target.(launch.Forgetter); ok {
 		if err := forgetter.Forget(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return h.erase(ctx, h.run.Store, h.run.RunID, h.run.Output)
+	if err := h.Index.NoteDeleted(h.run.Store.URI(""), h.run.Record); err != nil {
+		h.Warn(fault.Env("index_unwritable", "cannot note where the run's results are: %w", err).WithHint("hf-run gc will not find them"))
+	}
+	return h.erase(ctx, h.run.Store, h.run.RunID, kept)
 }
 
 // ForceDelete removes what the store has of a run without asking its target, and so leaves any Job running.
 // It is for a host that is gone, a damaged record, and the input package of a submit that died before its record.
+// It takes only a whole id.
 func (l *Launcher) ForceDelete(ctx context.Context, runID, store string) (*runreport.Deleted, error) {
-	found, err := l.Index.Locate(ctx, runID, store, l.Getenv("HFPIPE_STORE"), func(s objects.Store) error { return runstore.Stat(ctx, s, runID) })
+	found, err := l.locate(ctx, runID, store, func(s objects.Store) error { return runstore.Stat(ctx, s, runID) })
 	if err != nil {
 		return nil, err
 	}
@@ -115,8 +136,8 @@ func (h *Handle) finish(ctx context.Context) error {
 		}
 		return err
 	}
-	slots, err := h.slots(ctx)
-	if live := liveJobs(slots); len(live) > 0 {
+	histories, err := h.histories(ctx)
+	if live := liveJobs(histories); len(live) > 0 {
 		return fault.Reject("run_live", "run %s has not finished: its Job %s is %s", h.run.RunID, live[0].ID, live[0].State).
 			WithHint("wait for it, or `hf-run cancel %s` first", h.run.RunID)
 	}

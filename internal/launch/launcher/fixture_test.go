@@ -1,12 +1,16 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +20,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -40,10 +45,15 @@ execution: {max_trials_per_shard: 1, max_shards_per_wave: 1}
 
 // service is a target like the Hub: it has no lock, so each Start makes another Job.
 type service struct {
-	launch.Volumes
+	launch.StoredOutput
 
-	jobs    []launch.Job
-	output  map[string][]byte
+	jobs   []launch.Job
+	timing launch.Timing
+	// away is how many listings from now on fail.
+	away int
+	// onList runs before each listing.
+	onList  func()
+	starts  []plan.Job
 	secrets []launch.Secrets
 	// onStart replaces a Start. It may call create.
 	onStart func(create func() launch.Job) (launch.Job, error)
@@ -57,7 +67,7 @@ func (s *service) add(id string, created time.Time, request plan.Job) launch.Job
 }
 
 func (s *service) Start(_ context.Context, request plan.Job, secrets launch.Secrets) (launch.Job, error) {
-	s.secrets = append(s.secrets, secrets)
+	s.secrets, s.starts = append(s.secrets, secrets), append(s.starts, request)
 	create := func() launch.Job { return s.add(fmt.Sprintf("job-%d", len(s.jobs)+1), time.Now(), request) }
 	if s.onStart != nil {
 		return s.onStart(create)
@@ -66,6 +76,13 @@ func (s *service) Start(_ context.Context, request plan.Job, secrets launch.Secr
 }
 
 func (s *service) List(context.Context) ([]launch.Job, error) {
+	if s.onList != nil {
+		s.onList()
+	}
+	if s.away > 0 {
+		s.away--
+		return nil, fault.Env("network", "no route")
+	}
 	if s.lag > 0 {
 		s.lag--
 		return nil, nil
@@ -80,12 +97,7 @@ func (s *service) Cancel(_ context.Context, id string) error {
 	return nil
 }
 
-func (s *service) ReadOutput(_ context.Context, name string) ([]byte, error) {
-	if data, ok := s.output[name]; ok {
-		return data, nil
-	}
-	return nil, objects.NotFound(name)
-}
+func (s *service) ReadOutput(context.Context, string) ([]byte, error) { return nil, nil }
 
 func (s *service) Logs(_ context.Context, id string, _ bool, w io.Writer) error {
 	_, err := fmt.Fprint(w, id, ";")
@@ -99,7 +111,8 @@ func (s *service) Preview(_ context.Context, requests []plan.Job) (launch.Previe
 func (s *service) Check(context.Context) error               { return nil }
 func (s *service) Arch(context.Context) (string, error)      { return "", nil }
 func (s *service) FetchOutput(context.Context, string) error { return nil }
-func (s *service) Output() string                            { return "the output" }
+func (s *service) Stage(context.Context, []plan.Job) error   { return nil }
+func (s *service) Timing() launch.Timing                     { return s.timing }
 func (s *service) Close() error                              { return nil }
 
 // states lists the Jobs as ID=STATE, in the order of their creation.
@@ -111,11 +124,20 @@ func (s *service) states() string {
 	return strings.Join(words, " ")
 }
 
-type reports struct{ codes []string }
+type reports struct {
+	mu    sync.Mutex
+	codes []string
+}
 
-func (r *reports) Note(code, _ string, _ ...any)      { r.codes = append(r.codes, code) }
-func (r *reports) Warn(f *fault.Error)                { r.codes = append(r.codes, f.Code) }
-func (r *reports) Progress(string) func(int64, int64) { return nil }
+func (r *reports) add(code string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.codes = append(r.codes, code)
+}
+
+func (r *reports) Note(code, _ string, _ ...any)      { r.add(code) }
+func (r *reports) Warn(f *fault.Error)                { r.add(f.Code) }
+func (r *reports) Progress(string) func(int64, int64) { return func(int64, int64) {} }
 
 type fixture struct {
 	t testing.TB
@@ -134,12 +156,18 @@ func newFixture(t testing.TB) *fixture {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &fixture{t: t, service: &service{output: map[string][]byte{}}, reported: new(reports), store: store}
+	output, err := dirstore.New(filepath.Join(dir, "output"))
+	clitest.Must(t, err)
+	f := &fixture{t: t, reported: new(reports), store: store}
+	f.service = &service{StoredOutput: launch.StoredOutput{Volume: output, RunID: "run"}, timing: launch.Timing{MaxPoll: minPoll}}
 	f.target, f.environ = f.service, map[string]string{"HARBOR_HF_JOB_TOKEN": "job-token-value\n"}
 	f.Launcher = &Launcher{
 		Open: func(context.Context, *launch.Run) (launch.Target, error) { return f.target, nil }, Reporter: f.reported,
 		Getenv: func(name string) string { return f.environ[name] }, Retry: retry.Policy{Retries: 2, Delay: time.Microsecond},
-		Index: runstore.Index(filepath.Join(dir, "index")),
+		Index: runstore.Index(filepath.Join(dir, "index")), HasProgram: func(string) bool { return true },
+		OpenStore: func(_ context.Context, location string) (objects.Store, error) {
+			return dirstore.New(cmp.Or(location, filepath.Join(dir, "default")))
+		},
 	}
 	f.plan(twoWaves)
 	return f
@@ -156,7 +184,7 @@ func (f *fixture) planWith(manifest string, options plan.Options) {
 	f.must(err)
 	requests, err := run.Jobs("local")
 	f.must(err)
-	f.Submission = Submission{runstore.Draft{Target: "local", Requests: requests, Input: run.Pack()}, f.store}
+	f.Submission = Submission{Draft: runstore.Draft{Target: "local", Requests: requests, Input: run.Pack()}, Store: f.store}
 }
 
 func (f *fixture) must(err error) {
@@ -173,7 +201,10 @@ func (f *fixture) fails(err error, code string) {
 	}
 }
 
-func (f *fixture) submit() (*runreport.Launch, error) { return f.Submit(f.t.Context(), f.Submission) }
+func (f *fixture) submit() (*runreport.Launch, error) {
+	_, launched, err := f.Submit(f.t.Context(), f.Submission)
+	return launched, err
+}
 
 // started submits the run and opens it.
 func (f *fixture) started() *Handle {
@@ -206,5 +237,11 @@ func (f *fixture) writeOutput(name string, record any) {
 	f.t.Helper()
 	data, err := canonical.MarshalLine(record)
 	f.must(err)
-	f.service.output[name] = data
+	f.writeFile(name, data)
+}
+
+func (f *fixture) writeFile(name string, data []byte) {
+	f.t.Helper()
+	path := f.service.Volume.URI(name)
+	f.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, data, 0o600)))
 }

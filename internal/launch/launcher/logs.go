@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -14,22 +15,29 @@ type LogOptions struct {
 	Job     string // a name or an id
 	Attempt int
 	Follow  bool
+	// MaxOutage is how long Follow waits for a target that is out of reach.
+	MaxOutage time.Duration
 }
 
 // Logs copies logs to w, one Job after the other.
 func (h *Handle) Logs(ctx context.Context, w io.Writer, opts LogOptions) error {
-	slots, err := h.slots(ctx)
+	histories, err := h.histories(ctx)
+	for away := (outage{Handle: h, limit: opts.MaxOutage}); err != nil && opts.Follow; histories, err = h.histories(ctx) {
+		if err := away.waitOut(ctx, err); err != nil {
+			return err
+		}
+	}
 	if err != nil {
 		return err
 	}
 	shown := false
-	for _, slot := range slots {
-		job, found := slot.choose(opts)
+	for _, history := range histories {
+		job, found := history.choose(opts)
 		if !found {
 			continue
 		}
-		if shown = true; len(slots) > 1 {
-			h.Note("log_of", "the log of %s (Job %s):", slot.request.Name, job.ID)
+		if shown = true; len(histories) > 1 {
+			h.Note("log_of", "the log of %s (Job %s):", history.request.Name, job.ID)
 		}
 		if err := h.target.Logs(ctx, job.ID, opts.Follow, w); err != nil {
 			return err
@@ -41,15 +49,15 @@ func (h *Handle) Logs(ctx context.Context, w io.Writer, opts LogOptions) error {
 	return nil
 }
 
-func (s slot) choose(opts LogOptions) (launch.Job, bool) {
-	if i := slices.IndexFunc(s.all(), func(j launch.Job) bool { return j.ID == opts.Job }); i >= 0 {
-		return s.all()[i], true
+func (h history) choose(opts LogOptions) (launch.Job, bool) {
+	if i := slices.IndexFunc(h.all(), func(j launch.Job) bool { return j.ID == opts.Job }); i >= 0 {
+		return h.all()[i], true
 	}
 	if opts.Attempt == 0 {
-		opts.Attempt = s.attempt()
+		opts.Attempt = h.attempt()
 	}
-	if opts.Job != "" && opts.Job != s.request.Name || opts.Attempt < 1 || opts.Attempt > s.attempt() || len(s.attempts[opts.Attempt-1]) == 0 {
+	if opts.Job != "" && opts.Job != h.request.Name || opts.Attempt < 1 || opts.Attempt > h.attempt() || len(h.attempts[opts.Attempt-1]) == 0 {
 		return launch.Job{}, false
 	}
-	return s.attempts[opts.Attempt-1][0], true
+	return h.attempts[opts.Attempt-1][0], true
 }

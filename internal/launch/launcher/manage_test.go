@@ -24,7 +24,9 @@ func (f *fixture) place(wave int) layout.Job {
 
 func (f *fixture) complete(wave int, state launch.State, status layout.Status, trials layout.Counts) {
 	f.service.jobs[wave].State = state
-	f.writeOutput(f.place(wave).Completion(1), layout.Completion{SchemaVersion: layout.CompletionSchema, Status: status, Trials: trials})
+	f.writeOutput(f.place(wave).Completion(1), layout.Completion{
+		SchemaVersion: layout.CompletionSchema, PlanDigest: f.Requests[0].PlanDigest, Status: status, Trials: trials,
+	})
 }
 
 func (f *fixture) succeed(wave int) {
@@ -38,6 +40,7 @@ func (f *fixture) ageSecond(heartbeat time.Duration) {
 	if heartbeat >= 0 {
 		beat := layout.Heartbeat{SchemaVersion: layout.HeartbeatSchema, Time: time.Now().Add(-heartbeat), StaleAfterSeconds: 600}
 		f.writeOutput(f.place(wave).Heartbeat(1), beat)
+		f.must(os.Chtimes(f.service.Volume.URI(f.place(wave).Heartbeat(1)), beat.Time, beat.Time))
 	}
 }
 
@@ -63,7 +66,7 @@ func TestStatusAndRetry(t *testing.T) {
 		"no marker":        {setState(launch.Succeeded), launch.Failed, false, retried},
 		"cut marker": {func(f *fixture) {
 			f.succeed(1)
-			f.service.output[f.place(1).Completion(1)] = []byte(`{"status":"succeeded"`)
+			f.writeFile(f.place(1).Completion(1), []byte(`{"status":"succeeded"`))
 		}, launch.Failed, false, retried},
 		"marker says failed": {func(f *fixture) { f.complete(1, launch.Succeeded, layout.Failed, layout.Counts{Planned: 1}) }, launch.Failed, false, retried},
 		"no try left": {
@@ -87,7 +90,7 @@ func TestStatusAndRetry(t *testing.T) {
 				}
 				return create(), nil
 			}
-			launched, err := h.RetryJobs(t.Context())
+			launched, err := h.RetryJobs(t.Context(), false)
 			if err != nil {
 				f.fails(err, c.retry)
 			} else if got := outcome(launched); got != c.retry {
@@ -120,7 +123,7 @@ func TestWaitOutlastsAListingThatLags(t *testing.T) {
 	f.succeed(1)
 	for lag, want := range map[int]launch.State{searches - 1: launch.Succeeded, searches: launch.Missing} {
 		f.service.lag = lag
-		if status, err := h.Wait(t.Context()); err != nil || status.State != want {
+		if status, err := h.Wait(t.Context(), WaitOptions{}); err != nil || status.State != want {
 			t.Errorf("after %d empty listings: %+v, %v", lag, status, err)
 		}
 	}
@@ -135,7 +138,7 @@ func TestAttemptsEndAtTheirLimit(t *testing.T) {
 	for attempt := 2; attempt <= limit+1; attempt++ {
 		_, err := h.Cancel(t.Context())
 		f.must(err)
-		launched, err := h.RetryJobs(t.Context())
+		launched, err := h.RetryJobs(t.Context(), false)
 		if attempt > limit {
 			f.fails(err, "attempts_exhausted")
 		} else if err != nil || launched.Jobs[1].Attempt != attempt {
@@ -161,11 +164,11 @@ func TestARetryChecksBeforeItCancels(t *testing.T) {
 	f.ageSecond(time.Hour)
 	environ := f.environ
 	f.environ = nil
-	_, err := h.RetryJobs(t.Context())
+	_, err := h.RetryJobs(t.Context(), false)
 	f.fails(err, "secret_missing")
 	f.environ = environ
 	f.must(os.WriteFile(f.store.URI(runstore.InputFolder(f.Requests[0])+"/manifest.yaml"), []byte(twoWaves+"# altered\n"), 0o600))
-	if _, err := h.RetryJobs(t.Context()); fault.KindOf(err) != fault.Rejected {
+	if _, err := h.RetryJobs(t.Context(), false); fault.KindOf(err) != fault.Rejected {
 		t.Errorf("with an altered input package: %v", err)
 	}
 	f.jobsAre(bothRun)
@@ -191,7 +194,7 @@ func TestARetryPaysForNoJobThatHasSucceeded(t *testing.T) {
 	f.ageSecond(time.Hour)
 	for _, lag := range []int{0, searches - 1} {
 		f.service.lag = lag
-		_, err := h.RetryJobs(t.Context())
+		_, err := h.RetryJobs(t.Context(), false)
 		f.must(err)
 		f.jobsAre("job-1=succeeded job-2=succeeded")
 	}
@@ -214,7 +217,7 @@ func TestDeleteKeepsACleanupScriptThatCouldNotStart(t *testing.T) {
 	f := newFixture(t)
 	cleaning := &cleaningService{service: f.service, failure: fault.Reject("secret_missing", "KEY is not set")}
 	f.target = cleaning
-	_, err := f.started().Delete(t.Context())
+	_, err := f.started().Delete(t.Context(), false)
 	f.fails(err, "secret_missing")
 	f.jobsAre("job-1=cancelled job-2=cancelled")
 	if !slices.Contains(f.stored(), runstore.Key("run")) || !cleaning.stopped {
@@ -231,9 +234,9 @@ func TestFetchNamesItsSummariesWhereALinkHasLed(t *testing.T) {
 	f, dir := newFixture(t), t.TempDir()
 	f.must(os.MkdirAll(dir+"/real/inner", 0o755))
 	f.must(os.Symlink("real/inner", dir+"/link"))
-	fetched, err := f.started().Fetch(t.Context(), dir+"/link/../results", func(_ context.Context, staged string) ([]string, error) {
+	fetched, err := f.started().Fetch(t.Context(), FetchOptions{Dest: dir + "/link/../results", Merge: func(_ context.Context, staged string) ([]string, error) {
 		return []string{"summary.json"}, os.WriteFile(filepath.Join(staged, "summary.json"), nil, 0o644)
-	})
+	}})
 	f.must(err)
 	_, err = os.Stat(fetched.Summaries[0])
 	f.must(err)
@@ -247,7 +250,7 @@ func TestADeletedLoadOnlyRunIsNotAdoptedAsTheFullRunOfItsID(t *testing.T) {
 	for i := range f.service.jobs {
 		f.service.jobs[i].State = launch.Succeeded
 	}
-	_, err := loaded.Delete(t.Context())
+	_, err := loaded.Delete(t.Context(), false)
 	f.must(err)
 	f.plan(twoWaves)
 	full, err := f.submit()
@@ -262,7 +265,7 @@ func TestADeletedRunIsNotAdoptedByAnotherPlanOfItsID(t *testing.T) {
 	first := f.started()
 	f.succeed(0)
 	f.succeed(1)
-	_, err := first.Delete(t.Context())
+	_, err := first.Delete(t.Context(), true)
 	f.must(err)
 	f.plan(strings.Replace(twoWaves, "execution: {", "execution: {timeout_seconds: 77, ", 1))
 	f.started()
@@ -272,19 +275,19 @@ func TestADeletedRunIsNotAdoptedByAnotherPlanOfItsID(t *testing.T) {
 func TestDelete(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	_, err := f.started().Delete(t.Context())
+	_, err := f.started().Delete(t.Context(), false)
 	f.fails(err, "run_live")
 	f.jobsAre(bothRun)
-	if runs, err := f.List(t.Context(), f.store); err != nil || len(runs) != 1 || runs[0].Jobs != 2 {
+	if runs, err := f.List(t.Context(), f.store, true); err != nil || len(runs) != 1 || runs[0].Jobs != 2 {
 		t.Errorf("the store lists %+v, %v", runs, err)
 	}
 
 	cleaning := &cleaningService{service: f.service, failure: errors.New("the script failed")}
 	f.target = cleaning
-	_, err = f.started().Delete(t.Context())
+	_, err = f.started().Delete(t.Context(), false)
 	f.must(err)
 	f.jobsAre("job-1=cancelled job-2=cancelled")
-	noted, _ := os.ReadDir(string(f.Index))
+	noted := f.Index.Notes()
 	if cleaning.saw != bothRun || !slices.Contains(f.reported.codes, "cleanup_failed") || len(f.stored()) > 0 || len(noted) > 0 {
 		t.Errorf("cleanup saw %q; the messages are %q and the objects %q", cleaning.saw, f.reported.codes, f.stored())
 	}

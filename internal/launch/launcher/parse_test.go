@@ -62,7 +62,7 @@ func FuzzParseRecord(f *testing.F) {
 		if err != nil {
 			t.Fatalf("it does not write back the same: %v", err)
 		}
-		if slots := assign(record.Requests, []launch.Job{{ID: "j", Labels: record.Requests[0].Attempt(1).Labels}}); slots[0].job().ID != "j" {
+		if histories := assign(record.Requests, []launch.Job{{ID: "j", Labels: record.Requests[0].Attempt(1).Labels}}); histories[0].job().ID != "j" {
 			t.Fatal("its first Job would not be found again")
 		}
 	})

@@ -2,41 +2,94 @@ package launcher
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
+	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
 // RetryJobs starts the next attempt of each Job that is missing, failed, cancelled or stale, from what the store holds.
-// If some cannot be retried, it starts the others and returns both their launch and the error.
-func (h *Handle) RetryJobs(ctx context.Context) (*runreport.Launch, error) {
-	slots, status, err := h.settled(ctx, func(ctx context.Context) ([]slot, error) { return h.slots(ctx) })
+// With failed, the trials that have no score get fresh tries.
+// If some Jobs cannot be retried, it starts the others and returns both their launch and the error.
+func (h *Handle) RetryJobs(ctx context.Context, failed bool) (*runreport.Launch, error) {
+	histories, status, err := h.statusOnceFlushed(ctx)
 	if err != nil {
 		return nil, err
 	}
-	starts := map[string]int{}
-	var requests []plan.Job
-	var hopeless fault.List
-	for i, job := range status.Jobs {
-		if job.State == launch.Succeeded || !job.State.Ended() && !job.Stale {
+	wanted := queuedStarts(histories)
+	var refused fault.List
+	for _, job := range status.Jobs {
+		freshTries := failed && job.Trials.Failed > 0
+		if job.State == launch.Succeeded && !freshTries || !job.State.Ended() && !job.Stale {
 			continue
 		}
-		if reason := exhausted(job, slots[i].request); reason != nil {
-			hopeless.Add(reason)
-			continue
+		switch {
+		case job.AttemptsLeft == 0:
+			refused.Add(fault.Reject("attempts_exhausted", "%s has had all of its %d attempts", job.Name, job.Attempt).WithHint("%s", job.WayOn(h.run.RunID)))
+		case job.OnlyFailedTrialsLeft() && !freshTries:
+			refused.Add(fault.Reject("tries_exhausted", "the %d failed trials of %s have had all of their tries", job.Trials.Failed, job.Name).
+				WithHint("%s", job.WayOn(h.run.RunID)))
+		default:
+			wanted[job.Name] = runstore.Start{Attempt: job.Attempt + 1, RetryFailed: failed}
 		}
-		starts[job.Name], requests = job.Attempt+1, append(requests, slots[i].request)
 	}
-	if len(starts) == 0 {
-		if err := hopeless.Err(); err != nil {
+	if len(wanted) == 0 {
+		if err := refused.Err(); err != nil {
 			return nil, err
 		}
 		h.Note("nothing_to_retry", "run %s is %s, and no Job needs another attempt", h.run.RunID, status.State)
-		return h.launch(ctx, slots, nil, nil)
+		return h.launch(ctx, histories, nil, nil)
 	}
-	secrets, err := launch.ReadSecrets(requests, h.Getenv, false)
+	secrets, err := h.readyToStart(ctx, histories, wanted)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.replaceStale(ctx, histories, wanted); err != nil {
+		return nil, err
+	}
+	launched, err := h.launch(ctx, histories, wanted, secrets)
+	if err != nil {
+		return nil, err
+	}
+	return launched, refused.Err()
+}
+
+// statusOnceFlushed waits for the markers of Jobs that have just ended, so that no Job that has succeeded is paid for again.
+func (h *Handle) statusOnceFlushed(ctx context.Context) ([]history, *runreport.Status, error) {
+	for began := time.Now(); ; {
+		histories, err := h.histories(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		histories, status, err := h.settledStatus(ctx, histories)
+		if err != nil || !slices.ContainsFunc(status.Jobs, func(j runreport.JobStatus) bool { return j.Reason == runreport.Flushing }) {
+			return histories, status, err
+		}
+		if err := h.pause(ctx, began); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+// readyToStart makes every check that precedes the start of a recorded run's Jobs, and returns their secrets.
+func (h *Handle) readyToStart(ctx context.Context, histories []history, wanted starts) (launch.Secrets, error) {
+	if err := h.vouch(ctx); err != nil {
+		return nil, err
+	}
+	var requests []plan.Job
+	for _, history := range histories {
+		if _, ok := wanted[history.request.Name]; ok {
+			requests = append(requests, history.request)
+		}
+	}
+	if err := h.secretSource().CheckOwn(h.run.Requests); err != nil {
+		return nil, err
+	}
+	secrets, err := h.secretSource().Read(requests, false)
 	if err != nil {
 		return nil, err
 	}
@@ -49,44 +102,29 @@ func (h *Handle) RetryJobs(ctx context.Context) (*runreport.Launch, error) {
 	if err := h.restage(ctx, nil); err != nil {
 		return nil, err
 	}
-	if err := h.makeWay(ctx, slots, starts); err != nil {
-		return nil, err
-	}
-	launched, err := h.launch(ctx, slots, starts, secrets)
-	if err != nil {
-		return nil, err
-	}
-	return launched, hopeless.Err()
+	return secrets, h.target.Stage(ctx, h.run.Requests)
 }
 
-// makeWay ends the stale Jobs that are to be replaced. One that succeeds before its cancel arrives is taken out of starts.
-func (h *Handle) makeWay(ctx context.Context, slots []slot, starts map[string]int) error {
-	ended, err := h.end(ctx, slots, func(s slot) bool { return starts[s.request.Name] > 0 })
+// replaceStale ends the live Jobs that are to be replaced. One that succeeds before its cancel arrives is taken out of wanted.
+func (h *Handle) replaceStale(ctx context.Context, histories []history, wanted starts) error {
+	ended, err := h.end(ctx, histories, func(s history) bool { return wanted[s.request.Name].Attempt > 0 })
 	if err != nil {
 		return err
 	}
-	for i, s := range ended {
-		if s.job().State != launch.Succeeded || slots[i].job().State == launch.Succeeded {
+	for i, after := range ended {
+		if !histories[i].live() || after.live() {
 			continue
 		}
-		status, err := h.jobStatus(ctx, s)
+		if histories[i] = after; after.job().State != launch.Succeeded {
+			continue
+		}
+		status, err := h.jobStatus(ctx, after)
 		if err != nil {
 			return err
 		}
-		if slots[i] = s; status.State == launch.Succeeded {
-			delete(starts, s.request.Name)
+		if status.State != launch.Failed {
+			delete(wanted, after.request.Name)
 		}
-	}
-	return nil
-}
-
-func exhausted(job runreport.JobStatus, request plan.Job) *fault.Error {
-	const hint = "a new run starts afresh: hf-run submit MANIFEST --rerun LABEL"
-	switch {
-	case job.Attempt >= request.Policy.MaxAttempts:
-		return fault.Reject("attempts_exhausted", "%s has had all of its %d attempts", job.Name, request.Policy.MaxAttempts).WithHint(hint)
-	case job.State == launch.Failed && job.Trials.Failed > 0 && job.Trials.Pending() == 0:
-		return fault.Reject("tries_exhausted", "the %d failed trials of %s have had all of their tries", job.Trials.Failed, job.Name).WithHint(hint)
 	}
 	return nil
 }

@@ -3,10 +3,13 @@ package launcher
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/run/storepath"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -14,82 +17,128 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
 
-func (h *Handle) checkBundle(ctx context.Context) error {
-	lock := h.run.Requests[0].SourceLock
-	if lock.Source.Type != source.Bundle {
-		return nil
+// putBundles is hf-stage put for each path, under the run's lock of that content. It returns the receipt of the tasks' bundle.
+func (h *Handle) putBundles(ctx context.Context, paths []string, dryRun bool) (tasks *store.Receipt, _ error) {
+	for _, path := range paths {
+		receipt, err := h.putBundle(ctx, path, dryRun)
+		if receipt.Action != "" && receipt.ContentDigest == h.run.Requests[0].SourceLock.Source.ContentDigest {
+			tasks = &receipt
+		}
+		if err != nil {
+			return tasks, err
+		}
+	}
+	return tasks, nil
+}
+
+func (h *Handle) putBundle(ctx context.Context, path string, dryRun bool) (store.Receipt, error) {
+	r, err := bundle.Open(path)
+	if err != nil {
+		return store.Receipt{}, err
+	}
+	defer r.Close()
+	locks := h.run.Requests[0].Bundles()
+	i := slices.IndexFunc(locks, func(l source.Lock) bool { return l.Source.ContentDigest == r.Manifest.Summary.ContentDigest })
+	if i < 0 {
+		return store.Receipt{}, fault.Reject("lock_mismatch", "the run locks no bundle with the content %s", r.Manifest.Summary.ContentDigest).At(path).
+			WithHint("give --bundle the bundles from which the run was planned")
 	}
 	bundles, err := store.Open(ctx, h.run.Store.URI(""))
 	if err != nil {
-		return err
+		return store.Receipt{}, err
 	}
-	return bundles.Check(ctx, lock)
+	return bundles.Put(ctx, r, store.PutOptions{Lock: &locks[i], DryRun: dryRun, Progress: h.Progress})
 }
 
-// glanceAtBundle fails as checkBundle does if the bundle is absent, and reads no manifest if it is there.
-func (h *Handle) glanceAtBundle(ctx context.Context) error {
-	for _, volume := range h.run.Requests[0].Volumes {
-		if volume.Name != "benchmark-source" {
-			continue
+// checkBundles fails unless the store has the tasks' bundle and those of the agents' code, as they are locked.
+func (h *Handle) checkBundles(ctx context.Context) error {
+	for _, lock := range h.run.Requests[0].Bundles() {
+		bundles, err := store.Open(ctx, h.run.Store.URI(""))
+		if err == nil {
+			err = bundles.Check(ctx, lock)
 		}
-		if _, err := h.run.Store.Stat(ctx, volume.Prefix+"/"+bundle.ManifestName); err != nil {
-			return h.checkBundle(ctx)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// openToolkit returns nil if the target needs none.
-func (h *Handle) openToolkit(ctx context.Context) (*toolkit.Toolkit, error) {
-	arch, err := h.target.Arch(ctx)
-	if err != nil || arch == "" {
-		return nil, err
+// statBundles fails as checkBundles does if a bundle is absent, and reads no manifest if all are there.
+func (h *Handle) statBundles(ctx context.Context) error {
+	for _, volume := range h.run.Requests[0].Volumes {
+		if !strings.HasPrefix(volume.Prefix, storepath.Bundles+"/") {
+			continue
+		}
+		if _, err := h.run.Store.Stat(ctx, volume.Prefix+"/"+bundle.ManifestName); err != nil {
+			return h.checkBundles(ctx)
+		}
 	}
-	return toolkit.Open(ctx, arch)
+	return nil
 }
 
-// stageToolkit reads no stored copy back: it is large, and every Job hashes it before use.
-func (h *Handle) stageToolkit(ctx context.Context, kit *toolkit.Toolkit) error {
-	key := toolkit.Key(kit.SHA256)
-	info, err := h.run.Store.Stat(ctx, key)
+// runToolkit is the toolkit that the run's next Jobs mount from the store. Toolkit is nil if they need none.
+type runToolkit struct {
+	*toolkit.Toolkit
+	h *Handle
+}
+
+// openToolkit chooses this install's toolkit, whichever the record names: a program from a store is never run.
+func (h *Handle) openToolkit(ctx context.Context) (runToolkit, error) {
+	arch, err := h.target.Arch(ctx)
+	if err != nil || arch == "" {
+		return runToolkit{}, err
+	}
+	kit, err := toolkit.Open(ctx, arch)
+	if err != nil {
+		return runToolkit{}, err
+	}
+	h.run.Toolkit = kit.SHA256
+	return runToolkit{kit, h}, nil
+}
+
+func (k runToolkit) close() {
+	if k.Toolkit != nil {
+		k.Close()
+	}
+}
+
+// stage reads no stored copy back: it is large, and every Job hashes it before use.
+func (k runToolkit) stage(ctx context.Context) error {
+	if k.Toolkit == nil {
+		return nil
+	}
+	key, store := toolkit.Key(k.SHA256), k.h.run.Store
+	info, err := store.Stat(ctx, key)
 	switch {
 	case errors.Is(err, objects.ErrNotFound):
-		kit.Progress = h.Progress("uploading the toolkit")
-		return objects.Ensure(ctx, h.run.Store, key, kit.Content)
-	case err == nil && info.Size != kit.Size:
-		return fault.Reject("store_conflict", "the stored toolkit has %d bytes, want %d", info.Size, kit.Size).
-			At(h.run.Store.URI(key)).WithHint("find out who changed it, remove it, and submit again")
+		k.Progress = k.h.Progress("uploading the toolkit")
+		return objects.Ensure(ctx, store, key, k.Content)
+	case err == nil && info.Size != k.Size:
+		return fault.Reject("store_conflict", "the stored toolkit has %d bytes, want %d", info.Size, k.Size).
+			At(store.URI(key)).WithHint("find out who changed it, remove it, and submit again")
 	}
 	return err
 }
 
-// restage makes sure that a recorded run still has what it needs, before a Job is paid for.
+// restage makes sure that the store still has what a recorded run needs, before a Job is paid for.
 // With input, which must be the run's, it puts back what is missing of it.
 func (h *Handle) restage(ctx context.Context, input plan.Package) (err error) {
 	if input != nil {
 		err = runstore.WriteInput(ctx, h.run.Store, h.run.Requests[0], input)
-	} else if input, err = runstore.ReadInput(ctx, h.run.Store, h.run.Requests[0]); err == nil {
-		_, err = plan.Check(input, h.run.Requests[0].InputDigest)
+	} else {
+		_, err = h.plan(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if err := h.checkBundle(ctx); err != nil || h.run.Toolkit == "" {
-		return err
-	}
-	if _, err := h.run.Store.Stat(ctx, toolkit.Key(h.run.Toolkit)); !errors.Is(err, objects.ErrNotFound) {
+	if err := h.checkBundles(ctx); err != nil {
 		return err
 	}
 	kit, err := h.openToolkit(ctx)
 	if err != nil {
 		return err
 	}
-	if kit != nil {
-		defer kit.Close()
-		if kit.SHA256 == h.run.Toolkit {
-			return h.stageToolkit(ctx, kit)
-		}
-	}
-	return fault.Reject("toolkit_missing", "the run's toolkit is gone, and this install has another").At(h.run.Store.URI(toolkit.Key(h.run.Toolkit))).
-		WithHint("use the release that started the run, or `hf-run delete %s` and submit again", h.run.RunID)
+	defer kit.close()
+	return kit.stage(ctx)
 }

@@ -1,35 +1,17 @@
 package launcher
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 
-	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
 	"github.com/hfpipe/hfpipe/internal/objects"
-	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
-	"github.com/hfpipe/hfpipe/pkg/plan"
+	"github.com/hfpipe/hfpipe/pkg/store"
 )
-
-// Submission asks for a run.
-type Submission struct {
-	runstore.Draft
-	Store objects.Store
-}
-
-// admission is a submission that has passed every check that needs no write.
-type admission struct {
-	*Handle
-	secrets    launch.Secrets
-	input      plan.Package // nil if the run's is another one, stored earlier
-	recorded   bool
-	newOptions bool // they differ from the record's
-}
 
 // Check fails if the submission would, for any reason but a missing bundle. It writes nothing.
 func (l *Launcher) Check(ctx context.Context, s Submission) error {
@@ -37,122 +19,118 @@ func (l *Launcher) Check(ctx context.Context, s Submission) error {
 	if err != nil {
 		return err
 	}
-	return a.Close()
+	defer a.Close()
+	if a.recorded {
+		return nil
+	}
+	return a.checkNewRun(ctx)
 }
 
-func (l *Launcher) admit(ctx context.Context, s Submission, dryRun bool) (*admission, error) {
-	record, input, err := s.Record(ctx, s.Store)
-	if err != nil {
-		return nil, err
+// checkNewRun makes the checks of a run that is not recorded yet which need the target's machine or its output.
+func (a *admission) checkNewRun(ctx context.Context) error {
+	if err := a.examine(ctx, beforePrepare); err != nil {
+		return err
 	}
-	a := &admission{input: input}
-	if a.secrets, err = launch.ReadSecrets(record.Requests, l.Getenv, dryRun); err != nil {
-		return nil, err
-	}
-	files := maps.Clone(input)
-	if files["launch.json"], err = canonical.Marshal(record); err != nil {
-		return nil, err
-	}
-	if err := a.secrets.CheckAbsent(files, l.Getenv); err != nil {
-		return nil, err
-	}
-	if err := s.Store.ProvePrivate(ctx, false); err != nil {
-		return nil, err
-	}
-	if record, err = a.reconcile(ctx, s.Store, record); err != nil {
-		return nil, err
-	}
-	if a.Handle, err = l.open(ctx, s.Store, record); err != nil {
-		return nil, err
-	}
-	if err := a.target.Check(ctx); err != nil {
-		a.Close()
-		return nil, err
-	}
-	return a, nil
-}
-
-// reconcile returns the record that the run will have: the stored one if there is one, else ours.
-func (a *admission) reconcile(ctx context.Context, store objects.Store, ours runstore.Record) (runstore.Record, error) {
-	stored, err := runstore.Read(ctx, store, ours.RunID)
-	if errors.Is(err, objects.ErrNotFound) {
-		return ours, nil
-	}
-	if err == nil {
-		err = stored.Admits(ours)
-	}
-	if err != nil {
-		return runstore.Record{}, err
-	}
-	a.recorded = true
-	if stored.Requests[0].InputDigest != ours.Requests[0].InputDigest {
-		a.input = nil
-	}
-	if ours.Options != nil && !bytes.Equal(ours.Options, stored.Options) {
-		stored.Options, a.newOptions = ours.Options, true
-	}
-	return stored, nil
+	return a.checkOutputIsFree(ctx)
 }
 
 // Submit stores all that the run needs, and starts each of its Jobs that does not exist.
-func (l *Launcher) Submit(ctx context.Context, s Submission) (*runreport.Launch, error) {
-	launched, err := l.submit(ctx, s)
-	if errors.Is(err, errOvertaken) {
-		launched, err = l.submit(ctx, s)
+// It returns the run open, for a caller that goes on to wait, and closes it.
+func (l *Launcher) Submit(ctx context.Context, s Submission) (*Handle, *runreport.Launch, error) {
+	for overtaken := false; ; overtaken = true {
+		a, err := l.admit(ctx, s, false)
+		if err != nil {
+			return nil, nil, err
+		}
+		launched, err := a.submit(ctx, s.Bundles)
+		if err == nil {
+			return a.Handle, launched, nil
+		}
+		if a.Close(); overtaken || !errors.Is(err, errOvertaken) {
+			return nil, nil, err
+		}
 	}
-	return launched, err
 }
 
 var errOvertaken = errors.New("another submit recorded the run first")
 
-func (l *Launcher) submit(ctx context.Context, s Submission) (*runreport.Launch, error) {
-	a, err := l.admit(ctx, s, false)
+func (a *admission) submit(ctx context.Context, bundles []string) (*runreport.Launch, error) {
+	stage := a.stageNew
+	if a.recorded {
+		stage = a.stageRecorded
+	}
+	histories, receipt, err := stage(ctx, bundles)
 	if err != nil {
 		return nil, err
 	}
-	defer a.Close()
-	if !a.recorded {
-		if err := a.record(ctx); err != nil {
+	if err := a.Index.Remember(a.run.RunID, a.run.Store.URI("")); err != nil {
+		a.Warn(fault.Env("index_unwritable", "cannot note the run's store: %w", err).WithHint("give --store to the commands that follow"))
+	}
+	wanted := unstarted(histories)
+	if len(wanted) > 0 {
+		if err := a.target.Stage(ctx, a.run.Requests); err != nil {
+			return nil, err
+		}
+		if err := a.examine(ctx, afterPrepare); err != nil {
 			return nil, err
 		}
 	}
-	if err := l.Index.Remember(a.run.RunID, s.Store.URI("")); err != nil {
-		l.Warn(fault.Env("index_unwritable", "cannot note the run's store: %w", err).WithHint("give --store to the commands that follow"))
+	launched, err := a.launch(ctx, histories, wanted, a.secrets)
+	if err == nil {
+		launched.Receipt = receipt
 	}
-	slots, err := a.slots(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if a.newOptions {
-		if err := a.replaceOptions(ctx, slots); err != nil {
-			return nil, err
-		}
-	}
-	starts := map[string]int{}
-	for _, slot := range slots {
-		if slot.attempt() == 0 {
-			starts[slot.request.Name] = 1
-		}
-	}
-	if len(starts) > 0 && a.recorded {
-		if err := a.restage(ctx, a.input); err != nil {
-			return nil, err
-		}
-	}
-	return a.launch(ctx, slots, starts, a.secrets)
+	return launched, err
 }
 
-// record stages a new run. The record comes last, so that it implies the rest.
-func (a *admission) record(ctx context.Context) error {
+func unstarted(histories []history) starts {
+	wanted := starts{}
+	for _, history := range histories {
+		if history.attempt() == 0 {
+			wanted[history.request.Name] = runstore.Start{Attempt: 1}
+		}
+	}
+	return wanted
+}
+
+// stageNew stores a new run. The record comes last, so that it implies the rest.
+func (a *admission) stageNew(ctx context.Context, bundles []string) ([]history, *store.Receipt, error) {
+	if err := a.checkNewRun(ctx); err != nil {
+		return nil, nil, err
+	}
 	kit, err := a.openToolkit(ctx)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	if kit != nil {
-		defer kit.Close()
-		a.run.Toolkit = kit.SHA256
+	defer kit.close()
+	carried, err := a.openCarried(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
-	if err := a.glanceAtBundle(ctx); err != nil {
+	defer carried.close()
+	receipt, err := a.putBundles(ctx, bundles, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := a.storeInput(ctx); err != nil {
+		return nil, nil, err
+	}
+	if err := kit.stage(ctx); err != nil {
+		return nil, nil, err
+	}
+	if err := carried.copy(ctx); err != nil {
+		return nil, nil, err
+	}
+	if err := a.writeRecord(ctx, runstore.Write); errors.Is(err, objects.ErrExists) {
+		return nil, nil, fmt.Errorf("%w: %w", errOvertaken, err)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	histories, err := a.histories(ctx)
+	return histories, receipt, err
+}
+
+func (a *admission) storeInput(ctx context.Context) error {
+	if err := a.statBundles(ctx); err != nil {
 		return err
 	}
 	if err := a.run.Store.ProvePrivate(ctx, true); err != nil {
@@ -162,30 +140,47 @@ func (a *admission) record(ctx context.Context) error {
 		return err
 	}
 	// This is the check that counts: from now on the input package keeps the collector away.
-	if err := a.checkBundle(ctx); err != nil {
-		return err
-	}
-	if kit != nil {
-		if err := a.stageToolkit(ctx, kit); err != nil {
-			return err
-		}
-	}
-	a.run.Output = a.target.Output()
-	err = runstore.Write(ctx, a.run.Store, a.run.Record)
-	if errors.Is(err, objects.ErrExists) {
-		return fmt.Errorf("%w: %w", errOvertaken, err)
-	}
-	return err
+	return a.checkBundles(ctx)
 }
 
-// replaceOptions lets a start that failed, say in its prepare script, be tried again with other options.
-func (a *admission) replaceOptions(ctx context.Context, slots []slot) error {
-	for _, slot := range slots {
-		if slot.attempt() > 0 {
-			return fault.Reject("run_conflict", "run %s was started with other options for its target", a.run.RunID).
-				WithHint("leave them out to adopt it, or make a new run with --rerun LABEL")
+// writeRecord notes the record as trusted first, so that a submit which dies between the two has not disowned its run.
+func (a *admission) writeRecord(ctx context.Context, write func(context.Context, objects.Store, runstore.Record) error) error {
+	a.run.Output = a.target.Output()
+	a.record = a.run.Record
+	a.approve(a.run.Store, a.record)
+	return write(ctx, a.run.Store, a.record)
+}
+
+// stageRecorded adopts a run, and puts back what it lacks for any Job that is still to start.
+func (a *admission) stageRecorded(ctx context.Context, bundles []string) ([]history, *store.Receipt, error) {
+	histories, err := a.histories(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if a.newOptions && slices.ContainsFunc(histories, func(h history) bool { return h.attempt() > 0 }) {
+		return nil, nil, fault.Reject("run_conflict", "run %s was started with other options for its target", a.run.RunID).
+			WithHint("leave them out to adopt it, or make a new run with --rerun LABEL")
+	}
+	starting := len(unstarted(histories)) > 0
+	if starting {
+		if err := a.vouch(ctx); err != nil {
+			return nil, nil, err
+		}
+		if err := a.examine(ctx, beforePrepare); err != nil {
+			return nil, nil, err
 		}
 	}
-	a.run.Output = a.target.Output()
-	return runstore.Replace(ctx, a.run.Store, a.run.Record)
+	receipt, err := a.putBundles(ctx, bundles, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	if a.newOptions { // so that a start that failed, say in its prepare script, can be tried with others
+		err = a.writeRecord(ctx, runstore.Replace)
+	} else if a.trusted {
+		a.approve(a.run.Store, a.record)
+	}
+	if err == nil && starting {
+		err = a.restage(ctx, a.input)
+	}
+	return histories, receipt, err
 }

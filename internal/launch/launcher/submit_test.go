@@ -59,7 +59,7 @@ func TestAnyOtherDifferenceUnderOneRunIDFails(t *testing.T) {
 	for want, change := range map[string]func(*fixture){
 		"with the plan":           func(f *fixture) { f.plan(strings.Replace(twoWaves, "name: waves", "name: other", 1)) },
 		"another command":         func(f *fixture) { f.Mirror = "http://127.0.0.1:1" },
-		"another environment":     func(f *fixture) { f.Env = []string{"A=b"} },
+		"another environment":     func(f *fixture) { f.Env = []string{"TZ=b"} },
 		"another timeout_seconds": func(f *fixture) { f.Requests[1].TimeoutSeconds++ },
 		"other options":           func(f *fixture) { f.Options = json.RawMessage(`{"a":1}`) },
 	} {
@@ -109,10 +109,12 @@ func TestWhatIsRefusedWritesNothing(t *testing.T) {
 		{"git_credential", setToken("a-git-token")},
 		{"git_credential", setToken("ghp_made-up")},
 		{"git_credential", func(f *fixture) { f.Requests[0].SecretNames = []string{"GITHUB_TOKEN"} }},
-		{"git_credential", env("SSH_AUTH_SOCK=/x")},
+		{"git_credential", env("HTTPS_PROXY=https://me:x@proxy")},
+		{"usage", env("MYVAR=hi")},
+		{"usage", func(f *fixture) { f.OwnSecrets = []string{"UNPLANNED"} }},
 		{"secret_found", func(f *fixture) { f.plan(twoWaves + "# job-token-value\n") }},
 		{"secret_found", func(f *fixture) { setToken("x")(f); f.plan(twoWaves + "# a-git-token\n") }},
-		{"secret_found", env("A=job-token-value")},
+		{"secret_found", env("TZ=job-token-value")},
 		{"usage", env("MY_API_KEY=x")},
 		{"usage", env("HFPIPE_INPUT=/x")},
 		{"usage", env("A B=c")},
@@ -274,7 +276,7 @@ func TestTheRecordThatWasStoredFirstCounts(t *testing.T) {
 	rival := f.Submission
 	f.plan(twoWaves + "# moved\n")
 	f.Store = overtakenStore{f.store, func() {
-		_, err := f.Submit(t.Context(), rival)
+		_, _, err := f.Submit(t.Context(), rival)
 		f.must(err)
 	}}
 	f.submitGives("job-1#1(adopted) job-2#1(adopted)")

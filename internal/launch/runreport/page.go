@@ -4,21 +4,17 @@ package runreport
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/hfpipe/hfpipe/pkg/fault"
+	"github.com/hfpipe/hfpipe/internal/text/table"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
 
 // page is a report for a terminal: a column of labels, and one of values.
-type page struct{ strings.Builder }
+type page struct{ table.Table }
 
-// line quotes a value that a terminal would not show faithfully: much of it comes from a Job.
-func (p *page) line(label, format string, args ...any) {
-	fmt.Fprintf(p, "%-8s %s\n", label, fault.Quote(strings.TrimSpace(fmt.Sprintf(format, args...))))
-}
+func (p *page) line(label, format string, args ...any) { p.Row(label, fmt.Sprintf(format, args...)) }
 
 func (p *page) receipt(r *store.Receipt) {
 	if r == nil {
@@ -30,4 +26,13 @@ func (p *page) receipt(r *store.Receipt) {
 	}
 	p.line("bundle", "%s: %d files, %s", action, r.FileCount, humanize.IBytes(uint64(r.TotalBytes)))
 	p.line("", "%s", r.URI)
+}
+
+func (p *page) secrets(secrets []SecretUse) {
+	for _, secret := range secrets {
+		p.line("secret", "%s from $%s", secret.Name, secret.Variable)
+		if !secret.Set {
+			p.line("", "which is not set")
+		}
+	}
 }

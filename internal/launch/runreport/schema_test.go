@@ -13,4 +13,5 @@ func TestSchemas(t *testing.T) {
 	clitest.Schema(t, "run-fetched", "The report of hf-run fetch", Fetched{})
 	clitest.Schema(t, "run-deleted", "The report of hf-run delete", Deleted{})
 	clitest.Schema(t, "run-listing", "A line of hf-run ls", Summary{})
+	clitest.Schema(t, "run-doctor", "The report of hf-run doctor", Doctor{})
 }

@@ -31,6 +31,8 @@ type LaunchedJob struct {
 	Adopted bool         `json:"adopted"`
 	State   launch.State `json:"state" jsonschema:"enum=pending,enum=running,enum=succeeded,enum=failed,enum=cancelled"`
 	URL     string       `json:"url,omitempty"`
+	// Queued says that it waits for a place among the run's Jobs in flight, and so has no id yet.
+	Queued bool `json:"queued,omitempty"`
 }
 
 // Text is the report for a person.
@@ -43,8 +45,10 @@ func (l Launch) Text() string {
 		how := "started"
 		if job.Adopted {
 			how = "adopted, " + string(job.State)
+		} else if job.Queued {
+			how = "queued"
 		}
-		p.line("job", "%s %s, attempt %d: %s %s", job.Name, job.ID, job.Attempt, how, job.URL)
+		p.line("job", "%s, attempt %d: %s %s", strings.TrimSpace(job.Name+" "+job.ID), job.Attempt, how, job.URL)
 	}
 	p.line("results", "%s", l.Output)
 	p.line("next", "hf-run wait %s", l.RunID)
@@ -111,12 +115,7 @@ func (d DryRun) Text() string {
 			p.line("", "%s <- %s (%s)", mount.MountPath, mount.Source, access)
 		}
 	}
-	for _, secret := range d.Secrets {
-		p.line("secret", "%s from $%s", secret.Name, secret.Variable)
-		if !secret.Set {
-			p.line("", "which is not set")
-		}
-	}
+	p.secrets(d.Secrets)
 	if len(d.Secrets) == 0 {
 		p.line("secret", "none")
 	}

@@ -12,8 +12,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	"github.com/hfpipe/hfpipe/internal/text/record"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -34,12 +37,31 @@ type Record struct {
 	// Options belong to the target, and hold no secret.
 	Options json.RawMessage `json:"options,omitempty"`
 	Output  string          `json:"output"`
-	// Toolkit is the hash of the toolkit in the store. The local target needs none.
+	// Toolkit is the hash of the toolkit that the first Jobs mounted from the store, if they needed one.
 	Toolkit string `json:"toolkit_sha256,omitempty" jsonschema:"pattern=^[0-9a-f]{64}$"`
 	// Mirror stands in for https://github.com. It is in the requests' commands already.
 	Mirror string `json:"mirror,omitempty"`
 	// Requests are those of the first attempt. There is at least one.
 	Requests []plan.Job `json:"requests"`
+	// MaxInFlight is how many Jobs may be pending or running at once; 0 is all of them.
+	MaxInFlight int `json:"max_in_flight,omitempty" jsonschema:"minimum=1"`
+
+	digest string // of the stored bytes
+}
+
+// Digest returns the SHA-256 of the record as it was read, or as [Write] would store it.
+func (r Record) Digest() string {
+	if r.digest != "" {
+		return r.digest
+	}
+	data, _ := canonical.MarshalLine(r) // its options are canonical JSON already
+	return canonical.Digest(data)
+}
+
+// WithOptions returns the record with other options for its target.
+func (r Record) WithOptions(options json.RawMessage) Record {
+	r.Options, r.digest = options, ""
+	return r
 }
 
 // Key returns the object that holds a run's record.
@@ -47,12 +69,9 @@ func Key(runID string) string { return "runs/" + runID + "/launch.json" }
 
 // Parse reads a record, and refuses one whose requests could not be started as they stand.
 func Parse(data []byte) (Record, error) {
-	var r Record
-	if err := json.Unmarshal(data, &r); err != nil {
-		return Record{}, fault.Reject("record_invalid", "not a launch record: %w", err)
-	}
-	if r.SchemaVersion != recordSchema {
-		return Record{}, fault.Reject("record_invalid", "schema_version is %q, want %q", r.SchemaVersion, recordSchema)
+	r := Record{digest: canonical.Digest(data)}
+	if err := record.Parse(data, &r, "record_invalid", "record_invalid", recordSchema); err != nil {
+		return Record{}, err
 	}
 	if err := checkRequests(r.Requests); err != nil {
 		return Record{}, err
@@ -104,6 +123,9 @@ func Delete(ctx context.Context, store objects.Store, runID string) error {
 	if err := DeleteInputs(ctx, store, runID); err != nil {
 		return err
 	}
+	if err := DeleteQueue(ctx, store, runID); err != nil {
+		return err
+	}
 	return store.Delete(ctx, Key(runID))
 }
 
@@ -116,15 +138,22 @@ func Stat(ctx context.Context, store objects.Store, runID string) error {
 	return err
 }
 
-// IDs returns the ids of the runs that a store records, sorted.
-func IDs(ctx context.Context, store objects.Store) (ids []string, _ error) {
+// Entry is a run that a store records.
+type Entry struct {
+	RunID    string
+	Recorded time.Time // by the store's clock; zero if it does not say
+}
+
+// List returns the runs that a store records, the newest first.
+func List(ctx context.Context, store objects.Store) (entries []Entry, _ error) {
 	found, err := store.List(ctx, "runs")
 	for _, object := range found {
-		if runID, _, _ := strings.Cut(strings.TrimPrefix(object.Key, "runs/"), "/"); object.Key == Key(runID) {
-			ids = append(ids, runID)
+		if runID, _, _ := strings.Cut(strings.TrimPrefix(object.Key, "runs/"), "/"); object.Key == Key(runID) && manifest.IsRunID(runID) {
+			entries = append(entries, Entry{runID, object.Modified})
 		}
 	}
-	return ids, err
+	slices.SortStableFunc(entries, func(a, b Entry) int { return b.Recorded.Compare(a.Recorded) })
+	return entries, err
 }
 
 // Admits fails unless a submit of other may adopt r. The two may differ in the bytes of their input packages,
@@ -146,6 +175,12 @@ func (r Record) Admits(other Record) error {
 		if fields := differingFields(request, other.Requests[i]); len(fields) > 0 {
 			return conflict("with another %s for the Job %s", strings.Join(fields, " and "), request.Name)
 		}
+	}
+	if r.Mirror != other.Mirror {
+		return conflict("with another mirror")
+	}
+	if other.MaxInFlight != 0 && other.MaxInFlight != r.MaxInFlight {
+		return conflict("with another --max-in-flight")
 	}
 	return nil
 }

@@ -11,6 +11,9 @@ import (
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/remote/anongit"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/internal/text/shell"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
@@ -78,41 +81,102 @@ type Draft struct {
 	Input    plan.Package // nil if the store has it already
 	Mirror   string
 	Env      []string // NAME=VALUE
+	// MaxInFlight is the record's; 0 leaves that of an existing run.
+	MaxInFlight int
 }
 
-// Record verifies the input package, and the requests against it. It returns the record of a new run, and that package.
-func (d Draft) Record(ctx context.Context, store objects.Store) (record Record, input plan.Package, err error) {
+// Entrypoint is the command of a request that nobody has edited. Only it promises a heartbeat and a completion marker.
+const Entrypoint = "hf-job"
+
+// Verified is a [Draft] whose requests are those of its input package.
+type Verified struct {
+	Record Record // of a new run
+	Input  plan.Package
+	Plan   *plan.Run
+}
+
+// Verify checks the input package, and the requests against it.
+func (d Draft) Verify(ctx context.Context, store objects.Store) (v Verified, err error) {
 	if err := checkRequests(d.Requests); err != nil {
-		return record, nil, err
+		return v, err
 	}
 	first := d.Requests[0]
-	if input = d.Input; input == nil {
-		if input, err = ReadInput(ctx, store, first); errors.Is(err, objects.ErrNotFound) {
+	if v.Input = d.Input; v.Input == nil {
+		if v.Input, err = ReadInput(ctx, store, first); errors.Is(err, objects.ErrNotFound) {
 			err = fault.Usage("the store does not have the run's input package").WithHint("give --input DIR, which hf-plan pack -o DIR writes")
 		}
 		if err != nil {
-			return record, nil, err
+			return v, err
 		}
 	}
-	run, err := plan.Check(input, first.InputDigest)
-	if err != nil {
-		return record, nil, err
+	if v.Plan, err = plan.Check(v.Input, first.InputDigest); err != nil {
+		return v, err
 	}
-	planned, err := run.Jobs(d.Target)
+	planned, err := v.Plan.Jobs(d.Target)
 	if err != nil {
-		return record, nil, err
+		return v, err
 	}
 	if err := checkPlanned(d.Requests, planned); err != nil {
-		return record, nil, err
+		return v, err
 	}
-	record = Record{SchemaVersion: recordSchema, RunID: first.RunID, PlanDigest: first.PlanDigest, Target: d.Target, Mirror: d.Mirror}
+	v.Record = Record{
+		SchemaVersion: recordSchema, RunID: first.RunID, PlanDigest: first.PlanDigest, Target: d.Target, Mirror: d.Mirror, MaxInFlight: d.MaxInFlight,
+	}
 	if d.Options != nil {
-		if record.Options, err = canonical.Marshal(d.Options); err != nil {
-			return record, nil, err
+		if v.Record.Options, err = canonical.Marshal(d.Options); err != nil {
+			return v, err
 		}
 	}
-	record.Requests, err = complete(d.Requests, d.Target, d.Mirror, d.Env)
-	return record, input, err
+	v.Record.Requests, err = complete(d.Requests, d.Target, d.Mirror, d.Env)
+	return v, err
+}
+
+// Rehearse returns as much of a record as a check of the target's machine needs. It takes the requests from the input
+// package, and without one has none.
+func (d Draft) Rehearse() (Record, error) {
+	record := Record{Target: d.Target, Options: d.Options}
+	if d.Input == nil {
+		if len(d.Env) > 0 {
+			return record, fault.Usage("--env needs a run to give the variable to")
+		}
+		return record, nil
+	}
+	run, err := plan.Check(d.Input, "")
+	if err == nil {
+		record.Requests, err = run.Jobs(d.Target)
+	}
+	if err != nil {
+		return record, err
+	}
+	record.RunID, record.PlanDigest = run.Lock.RunID, run.Lock.PlanDigest
+	record.Requests, err = complete(record.Requests, d.Target, d.Mirror, d.Env)
+	return record, err
+}
+
+// Unplanned names what the record would run, or give to a Job, that does not follow from run, which is its plan.
+func (r Record) Unplanned(run *plan.Run) (fields []string, _ error) {
+	planned, err := run.Jobs(r.Target)
+	if err == nil {
+		planned, err = complete(planned, r.Target, r.Mirror, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(planned) != len(r.Requests) {
+		return []string{"number of Jobs"}, nil
+	}
+	for i, want := range planned {
+		fields = append(fields, differingFields(want, r.Requests[i])...)
+	}
+	if r.Options != nil {
+		fields = append(fields, "options")
+	}
+	// What a Job reads of a Git source is verified, but on the Hub it also installs Harbor from the mirror.
+	if r.Mirror != "" && (anongit.CheckMirror(r.Mirror) != nil || planned[0].HarborRevision != "" && r.Target == string(targetkind.Hub)) {
+		fields = append(fields, "mirror")
+	}
+	slices.Sort(fields)
+	return slices.Compact(fields), nil
 }
 
 // checkPlanned demands one request for each planned Job, so that a stream that was cut between two lines starts nothing.
@@ -135,10 +199,19 @@ func checkPlanned(requests, planned []plan.Job) error {
 	return nil
 }
 
+// ReachesJob reports whether hf-job or Harbor reads a variable of --env.
+func ReachesJob(name string) bool {
+	return slices.Contains(layout.HostVariables, name) || slices.Contains(layout.JobVariables, name)
+}
+
 // complete returns the requests with what only a launch knows: the mirror, and the operator's plain variables.
 func complete(requests []plan.Job, target, mirror string, variables []string) ([]plan.Job, error) {
-	controller, _, _ := strings.Cut(target, "://")
-	if controller == "hf" {
+	kind, err := targetkind.Of(target)
+	if err != nil {
+		return nil, err
+	}
+	controller := string(kind)
+	if kind == targetkind.Hub {
 		controller = "hf-job"
 	}
 	added := map[string]string{"HFPIPE_CONTROLLER": controller}
@@ -152,7 +225,10 @@ func complete(requests []plan.Job, target, mirror string, variables []string) ([
 			return nil, fault.Usage("--env cannot set %s, which hfpipe sets", name)
 		case len(secretscan.FromEnviron([]string{pair}, nil)) > 0:
 			return nil, fault.Usage("--env %s looks like a secret, and --env values are stored in the clear", name).
-				WithHint("a Job's secrets come from HARBOR_HF_JOB_* variables")
+				WithHint("list it under `secrets:` in the manifest, export it, and add --secret %s", name)
+		case requests[0].Command[0] == Entrypoint && !ReachesJob(name):
+			return nil, fault.Usage("--env %s would reach neither Harbor nor a task", name).
+				WithHint("what can change a reward belongs to the plan: put `env: {%s: VALUE}` in the manifest's execution block", name)
 		}
 		added[name] = value
 	}

@@ -18,7 +18,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
-	"github.com/hfpipe/hfpipe/internal/launch/toolkit"
+	"github.com/hfpipe/hfpipe/internal/remote/toolpack"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
@@ -27,7 +27,7 @@ import (
 )
 
 // Programs are all that a run needs.
-var Programs = append([]string{"hf-run", "hf-job", "hf-bundle"}, toolkit.Filters...)
+var Programs = append([]string{"hf-run", "hf-job", "hf-bundle"}, toolpack.Filters...)
 
 // Operator is one machine, for one test. A test for another target sets Store, and adds to Env and Flags.
 type Operator struct {
@@ -63,6 +63,7 @@ func New(t testing.TB) *Operator {
 	o.TempDir = filepath.Join(root, "t m'p")
 	clitest.Must(t, os.Mkdir(o.TempDir, 0o700))
 	o.Env = append(o.plant(), "PATH="+o.bin+":"+o.Harbor.Path(os.Getenv("PATH")), "TMPDIR="+o.TempDir, "HFPIPE_RETRY_DELAY=5ms",
+		"DOCKER_HOST=unix://"+filepath.Join(root, "no-engine"), // or a test without the double would ask this machine's
 		"HARBOR_HF_JOB_TOKEN="+JobToken, "HARBOR_HF_JOB_OPENAI_API_KEY="+JudgeKey)
 	o.Flags = []string{
 		"--mirror", o.Git.URL, "--env", "HFPIPE_ROUTER_URL=" + o.Inference.URL + "/v1", "--env", "HFPIPE_ENDPOINTS_URL=" + o.Inference.URL,
