@@ -1,5 +1,5 @@
 package main
 
 type hfRunCommand struct {
-	HFRun describeRun `cmd:"" hidden:"" name:"describe-hf-run"`
+	HFRun describeRun `cmd:"" hidden:"" name:"hf-run" aliases:"describe-hf-run"`
 }
