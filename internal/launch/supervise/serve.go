@@ -201,7 +201,7 @@ func (s *supervisor) watch(ctx context.Context, pid int) End {
 		case <-ctx.Done():
 			return s.stop(pid, exited, End{State: launch.Cancelled, Message: "its supervisor was told to stop"})
 		case <-ticks:
-			if _, err := os.Stat(s.folder.path(cancelName)); err == nil {
+			if _, err := os.Stat(s.folder.path(CancelName)); err == nil {
 				return s.stop(pid, exited, End{State: launch.Cancelled})
 			}
 			if _, err := os.Stat(string(s.folder)); errors.Is(err, fs.ErrNotExist) { // nothing could ever cancel it

@@ -27,15 +27,17 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// LogName is the file in a Job's folder that has its stdout and stderr.
-const LogName = "log"
+// Files in a Job's folder that a scheduler uses too.
+const (
+	LogName    = "log"    // the Job's stdout and stderr
+	CancelName = "cancel" // the supervisor ends the Job when this appears
+)
 
 // The other files of a Job's folder.
 const (
 	startName      = "start.json"
 	endName        = "end.json"
 	reserveName    = "end.reserved"
-	cancelName     = "cancel"
 	supervisorLock = "supervisor.lock"
 	processLock    = "process.lock" // the Job's processes inherit it
 )
@@ -200,7 +202,7 @@ func (j Jobs) Cancel(ctx context.Context, id string) error {
 	if err := f.read(startName, &began); err != nil {
 		return err
 	}
-	if err := os.WriteFile(f.path(cancelName), nil, 0o600); err != nil {
+	if err := os.WriteFile(f.path(CancelName), nil, 0o600); err != nil {
 		return err
 	}
 	for f.locked(supervisorLock) {

@@ -175,7 +175,9 @@ func TestNoProcessOutlivesItsJob(t *testing.T) {
 		if _, err := os.Stat("/proc/self"); err == nil {
 			text += `(setsid sleep 600 & echo $!); ` // only Linux can follow an orphan out of its session
 		}
-		jobs, id := begin(t, script(text))
+		p := script(text)
+		p.Grace = 100 * time.Millisecond
+		jobs, id := begin(t, p)
 		_, log := finish(t, jobs, id)
 		assertGone(t, strings.Fields(log))
 	})
@@ -200,12 +202,20 @@ func TestNoProcessOutlivesItsJob(t *testing.T) {
 	}
 }
 
+func TestAGroupThatTheJobLeavesGetsItsTimeToStop(t *testing.T) {
+	t.Parallel()
+	jobs, id := begin(t, script(`set -m; (trap 'echo signalled' TERM; sleep 0.5; echo stopped) & kill -9 $$`))
+	if job, log := finish(t, jobs, id); job.Reason != launch.Signalled || log != "stopped\n" {
+		t.Errorf("got %+v and the log %q", job, log)
+	}
+}
+
 func TestTimeout(t *testing.T) {
 	t.Parallel()
 	p := script("sleep 600")
 	p.Timeout = 20 * time.Millisecond
 	jobs, id := begin(t, p)
-	if job, _ := finish(t, jobs, id); job.State != launch.Failed || !strings.Contains(job.Message, "timeout of 20ms") {
+	if job, _ := finish(t, jobs, id); job.State != launch.Failed || job.Reason != launch.TimedOut || job.Ended.Before(job.Started) {
 		t.Errorf("got %+v", job)
 	}
 }
@@ -213,7 +223,9 @@ func TestTimeout(t *testing.T) {
 func TestAJobWhoseSupervisorWasKilled(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]launch.State{brood + "echo ready; wait": launch.Running, "echo $$ ready; exec sleep 600": launch.Failed} {
-		jobs, id := begin(t, script(text))
+		p := script(text)
+		p.Grace = 100 * time.Millisecond
+		jobs, id := begin(t, p)
 		pids := printed(t, jobs, id)
 		var began start
 		if err := jobs.folder(id).read(startName, &began); err != nil {
@@ -275,7 +287,9 @@ func TestAStartClearsWhatDeadJobsLeft(t *testing.T) {
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp)
 	// Its supervisor is killed, and the Job goes on.
-	jobs, id := begin(t, script(`trap '' TERM; echo "$PPID" "${TMPDIR##*/}" ready; exec sleep 600`))
+	deaf := script(`trap '' TERM; echo "$PPID" "${TMPDIR##*/}" ready; exec sleep 600`)
+	deaf.Grace = time.Millisecond
+	jobs, id := begin(t, deaf)
 	said := printed(t, jobs, id)
 	supervisor, _ := strconv.Atoi(said[0])
 	clitest.Must(t, syscall.Kill(supervisor, syscall.SIGKILL))
