@@ -20,6 +20,8 @@ import (
 
 const (
 	toolkitMount = "/hfpipe-toolkit"
+	// defaultImage has bash, tar, git and the Python that Harbor needs.
+	defaultImage = "python:3.12"
 	// nameLabel is what the Hub's pages call a Job.
 	nameLabel = "name"
 )
@@ -28,8 +30,8 @@ const (
 var withHarbor string
 
 func checkRequest(request plan.Job) error {
-	if request.Image == "" || request.Flavor == "" || request.TimeoutSeconds <= 0 || request.Labels[runLabel] == "" {
-		return fault.Reject("request_invalid", "the Job %s lacks its image, flavor, timeout or run label", request.Name).
+	if request.Flavor == "" || request.TimeoutSeconds <= 0 || request.Labels[runLabel] == "" {
+		return fault.Reject("request_invalid", "the Job %s lacks its flavor, timeout or run label", request.Name).
 			WithHint("give the manifest a remote.job block, and plan with --target hf")
 	}
 	for _, key := range slices.Sorted(maps.Keys(request.Labels)) {
@@ -49,7 +51,7 @@ func (t *Target) spec(request plan.Job, secrets launch.Secrets) hub.JobSpec {
 		Flavor: request.Flavor, TimeoutSeconds: request.TimeoutSeconds,
 		Labels: map[string]string{nameLabel: request.Labels[runLabel]},
 	}
-	spec.SetImage(request.Image)
+	spec.SetImage(cmp.Or(request.Image, defaultImage))
 	maps.Copy(spec.Environment, request.Environment)
 	maps.Copy(spec.Labels, request.Labels)
 	for _, name := range request.SecretNames {
@@ -66,14 +68,19 @@ func (t *Target) spec(request plan.Job, secrets launch.Secrets) hub.JobSpec {
 	return spec
 }
 
-// command is the request's, behind the step that installs the pinned Harbor if the image has none.
+// command is the request's, behind the step that gets an image without Harbor what it needs:
+// the pinned commit of Harbor, or uv, with which hf-harbor installs the pinned release.
 func (t *Target) command(request plan.Job) []string {
-	if request.LoadOnly || request.HarborRevision == "" {
+	program, requirement := "uv", "uv"
+	switch {
+	case request.LoadOnly, request.HarborRevision == "" && request.HarborVersion == "":
 		return request.Command
+	case request.HarborRevision != "":
+		origin := strings.TrimRight(cmp.Or(t.run.Mirror, "https://github.com"), "/")
+		program, requirement = "harbor", "harbor[hf-sandbox] @ git+"+origin+"/"+request.HarborRepository+".git@"+request.HarborRevision
 	}
-	origin := strings.TrimRight(cmp.Or(t.run.Mirror, "https://github.com"), "/")
-	requirement := "harbor[hf-sandbox] @ git+" + origin + "/" + request.HarborRepository + ".git@" + request.HarborRevision
-	return append([]string{"bash", "-c", script(withHarbor), "hfpipe-with-harbor", requirement, strings.Join(request.SecretNames, " ")}, request.Command...)
+	step := []string{"bash", "-c", script(withHarbor), "hfpipe-with-harbor", requirement, strings.Join(request.SecretNames, " "), program}
+	return append(step, request.Command...)
 }
 
 // script drops comments and indentation, which would only clutter the Job's page.

@@ -1,10 +1,10 @@
 #!/bin/bash
-# usage: with-harbor.sh REQUIREMENT SECRET_NAMES COMMAND...
+# usage: with-harbor.sh REQUIREMENT SECRET_NAMES PROGRAM COMMAND...
 #
-# Becomes COMMAND with harbor on PATH: the image's, or else REQUIREMENT in a new virtual environment.
+# Becomes COMMAND with harbor or PROGRAM on PATH: the image's, or else that of REQUIREMENT in a new virtual environment.
 # The installer runs other people's build scripts, so it gets none of the Job's secrets, nor its Git settings.
 set -eu
-if ! command -v harbor >/dev/null; then
+if ! command -v harbor >/dev/null && ! command -v "$3" >/dev/null; then
 	echo "hfpipe: the image has no harbor; installing $1" >&2
 	dir=$(mktemp -d)
 	(
@@ -21,5 +21,5 @@ if ! command -v harbor >/dev/null; then
 	}
 	PATH=$PATH:$dir/venv/bin
 fi
-shift 2
+shift 3
 exec "$@"

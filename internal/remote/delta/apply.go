@@ -3,6 +3,7 @@ package delta
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -31,10 +32,22 @@ func Apply(w io.Writer, base *io.SectionReader, patch io.Reader, limit int64, en
 		return err
 	}
 	out := &output{w: w, room: limit}
-	if err = a.run(out, base, true); err != nil && out.err == nil {
+	if err = a.run(out, base, true); err == nil {
+		err = a.checkEnd()
+	}
+	if err != nil && out.err == nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	return err
+}
+
+// checkEnd reads to the end of the stream, where zstd's checksum is.
+func (a *applier) checkEnd() error {
+	_, err := a.in.ReadByte()
+	if err == io.EOF { //nolint:errorlint // only a bare EOF is an end
+		return nil
+	}
+	return cmp.Or(err, errors.New("it goes on after its end"))
 }
 
 // output bounds what is written, and remembers a write that failed.
