@@ -29,9 +29,6 @@ type Target interface {
 
 	// Close ends the connection, if there is one, and leaves the Jobs running.
 	Close() error
-
-	ReadOutput(ctx context.Context, name string) ([]byte, error)
-	FetchOutput(ctx context.Context, dir string) error
 }
 
 // Scheduler starts, watches and ends Jobs. Its methods are called one at a time, except that List may be called while Logs follows.

@@ -2,10 +2,7 @@ package launch
 
 import (
 	"context"
-	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -98,22 +95,4 @@ func (o StoredOutput) DeleteOutput(ctx context.Context, folder string) error {
 		}
 	}
 	return nil
-}
-
-// ReadOutput implements [Target].
-func (o StoredOutput) ReadOutput(ctx context.Context, name string) ([]byte, error) {
-	return objects.ReadAll(ctx, o.Volume, name, layout.MaxRecordBytes)
-}
-
-// FetchOutput implements [Target].
-func (o StoredOutput) FetchOutput(ctx context.Context, dir string) error {
-	files, err := o.ListOutput(ctx, layout.RunDir(o.RunID))
-	for i := 0; err == nil && i < len(files); i++ {
-		var data []byte
-		path := dir + files[i].Key[len(layout.RunDir(o.RunID)):]
-		if data, err = objects.ReadAll(ctx, o.Volume, files[i].Key, 1<<30); err == nil {
-			err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, data, 0o666))
-		}
-	}
-	return err
 }

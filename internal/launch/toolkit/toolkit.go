@@ -14,12 +14,6 @@ import (
 // FileName is the archive's name in its [Folder] of a store, compressed or not: tar tells by the content.
 const FileName = "toolkit.tar"
 
-// Filters are the programs in it, beside hf-job.
-var Filters = toolpack.Filters
-
-// ProgramDir is [toolpack.ProgramDir].
-func ProgramDir() (string, error) { return toolpack.ProgramDir() }
-
 // Folder returns where a store keeps the toolkit with that hash.
 func Folder(sha256 string) string { return "toolkits/sha256/" + sha256 }
 

@@ -132,8 +132,8 @@ func TestAnEditCostsAnEdit(t *testing.T) {
 		return server.Received() + server.Sent() - before
 	}
 	const (
-		put   = "hf-bundle tasks | hf-stage put --get content_digest >digest"
-		check = `hf-stage get "$(<digest)" | hf-verify --against tasks`
+		put   = "hf-bundle tasks | hf-stage put >receipt"
+		check = `hf-stage get "$(hf-bundle tasks --emit digest)" | hf-verify --against tasks`
 		whole = 2 << 20
 	)
 	run(put)
