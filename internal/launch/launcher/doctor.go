@@ -17,21 +17,22 @@ import (
 	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/fault"
-	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
 // Doctor says whether a target's machine can run a Job, and writes nothing.
 // Without an input package it asks whether the machine can run trials at all.
 func (l *Launcher) Doctor(ctx context.Context, store objects.Store, d runstore.Draft) (*runreport.Doctor, error) {
-	record, err := d.Rehearse()
+	run, err := d.Rehearse()
 	if err != nil {
 		return nil, err
 	}
+	record := run.Record
 	h, err := l.open(ctx, store, record, true)
 	if err != nil {
 		return nil, err
 	}
 	defer h.Close()
+	h.planned = run.Plan
 	examiner, ok := h.target.(launch.Examiner)
 	if !ok {
 		return nil, fault.Usage("the machine of the target %s exists only while a Job runs", d.Target).
@@ -94,8 +95,12 @@ func (h *Handle) examine(ctx context.Context, at moment) error {
 
 func (h *Handle) diagnose(ctx context.Context, examiner launch.Examiner, exam launch.Exam) (report checkup.Report, err error) {
 	if len(h.run.Requests) > 0 {
+		run, err := h.plan(ctx)
+		if err != nil {
+			return report, err
+		}
 		exam.Args, exam.Environment = []string{"-"}, h.run.Requests[0].Environment
-		if exam.Stdin, err = json.Marshal(checkupOf(h.run.Requests[0])); err != nil {
+		if exam.Stdin, err = json.Marshal(run.Checkup(exam.Environment[environmentVariable])); err != nil {
 			return report, err
 		}
 	}
@@ -108,10 +113,6 @@ func (h *Handle) diagnose(ctx context.Context, examiner launch.Examiner, exam la
 		return report, fault.Env("doctor_failed", "hf-harbor doctor exited with %d and gave no report; it said: %s", diagnosis.ExitCode, said)
 	}
 	return report, nil
-}
-
-func checkupOf(request plan.Job) checkup.Request {
-	return checkup.Request{Environment: request.Environment["HFPIPE_ENVIRONMENT"]}
 }
 
 // checkPrograms refuses an install that lacks what a Job on this machine runs, as after `go install`, which builds no script.

@@ -26,6 +26,9 @@ import (
 // readsInFlight bounds the concurrent reads of small records, from a store or an output.
 const readsInFlight = 8
 
+// environmentVariable holds, in a request, the type of Harbor's environment.
+const environmentVariable = "HFPIPE_ENVIRONMENT"
+
 // Launcher is the operator's side of a run.
 type Launcher struct {
 	Open launch.Opener

@@ -21,17 +21,23 @@ type LogOptions struct {
 
 // Logs copies logs to w, one Job after the other.
 func (h *Handle) Logs(ctx context.Context, w io.Writer, opts LogOptions) error {
-	histories, err := h.histories(ctx)
-	for away := (outage{Handle: h, limit: opts.MaxOutage}); err != nil && opts.Follow; histories, err = h.histories(ctx) {
-		if err := away.waitOut(ctx, err); err != nil {
-			return err
-		}
+	away := &outage{Handle: h}
+	if opts.Follow {
+		away.limit = opts.MaxOutage
 	}
+	histories, err := away.histories(ctx)
 	if err != nil {
 		return err
 	}
 	shown := false
-	for _, history := range histories {
+	for i := range histories {
+		awaited := opts.Follow && opts.Attempt == 0 && (opts.Job == "" || opts.Job == histories[i].request.Name)
+		if awaited && histories[i].queued() {
+			if histories, err = away.untilStarted(ctx, i); err != nil {
+				return err
+			}
+		}
+		history := histories[i]
 		job, found := history.choose(opts)
 		if !found {
 			continue
@@ -60,4 +66,20 @@ func (h history) choose(opts LogOptions) (launch.Job, bool) {
 		return launch.Job{}, false
 	}
 	return h.attempts[opts.Attempt-1][0], true
+}
+
+// untilStarted returns the histories once the ith request is no longer queued.
+func (o *outage) untilStarted(ctx context.Context, i int) ([]history, error) {
+	for began, told := time.Now(), false; ; told = true {
+		histories, err := o.histories(ctx)
+		if err != nil || !histories[i].queued() {
+			return histories, err
+		}
+		if !told {
+			o.Note("jobs_queued", "%s is queued; `hf-run wait %s` starts it", histories[i].request.Name, o.run.RunID)
+		}
+		if err := o.pause(ctx, began); err != nil {
+			return nil, err
+		}
+	}
 }

@@ -44,6 +44,20 @@ func (o *outage) waitOut(ctx context.Context, err error) error {
 	return retry.Sleep(ctx, min(max(lasted/4, o.Retry.Delay, minPoll), maxOutagePause, o.limit-lasted))
 }
 
+// histories is [Handle.histories] through an outage.
+func (o *outage) histories(ctx context.Context) ([]history, error) {
+	for {
+		histories, err := o.Handle.histories(ctx)
+		if err == nil {
+			o.over()
+			return histories, nil
+		}
+		if err := o.waitOut(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // over notes that the target has answered.
 func (o *outage) over() {
 	if !o.began.IsZero() {

@@ -3,6 +3,7 @@ package launcher
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
@@ -40,6 +41,21 @@ func TestWaitStartsQueuedJobsAsPlacesComeFree(t *testing.T) {
 		t.Errorf("got %+v, %v", status, err)
 	}
 	f.jobsAre("job-1=succeeded job-2=succeeded")
+}
+
+func TestFollowedLogsIncludeAJobThatIsStillQueued(t *testing.T) {
+	t.Parallel()
+	f, h := oneInFlight(t)
+	listings := 0
+	f.service.onList = func() {
+		if listings++; listings == 3 {
+			f.service.add("later", time.Now(), f.Requests[1])
+		}
+	}
+	var log strings.Builder
+	if err := h.Logs(t.Context(), &log, LogOptions{Follow: true}); err != nil || log.String() != "job-1;later;" {
+		t.Errorf("got %q, %v", &log, err)
+	}
 }
 
 func TestCancelEmptiesTheQueueAndRetryFillsIt(t *testing.T) {

@@ -52,7 +52,7 @@ func (h *Handle) offers(ctx context.Context, trials []results.Trial) (map[string
 			continue
 		}
 		if byVersion[try.HarborVersion] == nil {
-			byVersion[try.HarborVersion] = run.Reusables(first.Environment["HFPIPE_ENVIRONMENT"], try.HarborVersion)
+			byVersion[try.HarborVersion] = run.Reusables(first.Environment[environmentVariable], try.HarborVersion)
 		}
 		if reusable, planned := byVersion[try.HarborVersion][try.TrialID]; planned {
 			offers[try.TrialID] = offer{reusable, trial}

@@ -131,26 +131,26 @@ func (d Draft) Verify(ctx context.Context, store objects.Store) (v Verified, err
 	return v, err
 }
 
-// Rehearse returns as much of a record as a check of the target's machine needs. It takes the requests from the input
-// package, and without one has none.
-func (d Draft) Rehearse() (Record, error) {
-	record := Record{Target: d.Target, Options: d.Options}
+// Rehearse returns as much of a run as a check of the target's machine needs. It takes the requests from the input
+// package, and without one has no requests and no plan.
+func (d Draft) Rehearse() (v Verified, err error) {
+	v = Verified{Record: Record{Target: d.Target, Options: d.Options}, Input: d.Input}
 	if d.Input == nil {
 		if len(d.Env) > 0 {
-			return record, fault.Usage("--env needs a run to give the variable to")
+			return v, fault.Usage("--env needs a run to give the variable to")
 		}
-		return record, nil
+		return v, nil
 	}
-	run, err := plan.Check(d.Input, "")
-	if err == nil {
-		record.Requests, err = run.Jobs(d.Target)
+	if v.Plan, err = plan.Check(d.Input, ""); err != nil {
+		return v, err
 	}
+	planned, err := v.Plan.Jobs(d.Target)
 	if err != nil {
-		return record, err
+		return v, err
 	}
-	record.RunID, record.PlanDigest = run.Lock.RunID, run.Lock.PlanDigest
-	record.Requests, err = complete(record.Requests, d.Target, d.Mirror, d.Env)
-	return record, err
+	v.Record.RunID, v.Record.PlanDigest = v.Plan.Lock.RunID, v.Plan.Lock.PlanDigest
+	v.Record.Requests, err = complete(planned, d.Target, d.Mirror, d.Env)
+	return v, err
 }
 
 // Unplanned names what the record would run, or give to a Job, that does not follow from run, which is its plan.
