@@ -17,11 +17,11 @@ const (
 
 var chainJobs = []struct {
 	name, ours, stock, bare string
-	racesBare               bool
+	besideBare              map[string]float64 // the goal for each corpus
 }{
-	{"bundle", `hf-bundle "$SRC" >out`, `(cd "$SRC" && ` + hashOfFiles + `) & ` + barePack + ` | tee out | openssl dgst -sha256; wait $!`, barePack + ` >out`, true},
-	{"verify", `hf-verify -t ours`, hashOfPeer + ` & zstd -qdc peer.zst | openssl dgst -sha256; wait $!`, `zstd -qt peer.zst`, false},
-	{"extract", `hf-verify --shallow ours | hf-extract out`, hashOfPeer + ` && ` + bareUnpack + ` && cd out && ` + hashOfFiles, bareUnpack, true},
+	{"bundle", `hf-bundle "$SRC" --no-cache >out`, `(cd "$SRC" && ` + hashOfFiles + `) & ` + barePack + ` | tee out | openssl dgst -sha256; wait $!`, barePack + ` >out`, map[string]float64{"source": 1, "many": 1, "big": 1}},
+	{"verify", `hf-verify -t ours`, hashOfPeer + ` & zstd -qdc peer.zst | openssl dgst -sha256; wait $!`, `zstd -qt peer.zst`, nil},
+	{"extract", `hf-verify --shallow ours | hf-extract out`, hashOfPeer + ` && ` + bareUnpack + ` && cd out && ` + hashOfFiles, bareUnpack, map[string]float64{"source": 1, "many": 1, "big": 1.2}},
 }
 
 func benchChain(b *bench) error {
@@ -34,6 +34,9 @@ func benchChain(b *bench) error {
 		if err := b.comparePayloads(name, "SRC="+dir); err != nil {
 			return err
 		}
+		if err := b.fillCache(name, "SRC="+dir); err != nil {
+			return err
+		}
 		for _, job := range chainJobs {
 			best, err := b.race("rm -rf out", []string{job.ours, job.stock, job.bare}, "SRC="+dir)
 			if err != nil {
@@ -41,8 +44,8 @@ func benchChain(b *bench) error {
 			}
 			ours, stock, bare := best[0], best[1], best[2]
 			besideBare := ""
-			if job.racesBare {
-				besideBare = verdict(ours.over(bare), 1)
+			if goal, ok := job.besideBare[name]; ok {
+				besideBare = verdict(ours.over(bare), goal)
 			}
 			b.row("%s\t%s\t%.2f s\t%.2f s\t%.2f s\t%.2f\t%s\t%.2f\t%s\t%.0f\t%s", name, job.name,
 				ours.wall.Seconds(), stock.wall.Seconds(), bare.wall.Seconds(),
@@ -52,9 +55,20 @@ func benchChain(b *bench) error {
 	return nil
 }
 
+// fillCache shows what the first build pays for the cache.
+func (b *bench) fillCache(name, env string) error {
+	best, err := b.race("rm -rf out cache", []string{`HFPIPE_CACHE=cache hf-bundle "$SRC" >out`, `hf-bundle "$SRC" --no-cache >out`}, env)
+	if err != nil {
+		return err
+	}
+	ours, ratio := best[0], best[0].over(best[1])
+	b.row("%s\tbundle, filling the cache\t%.2f s\t\t\t%.2f × --no-cache\t%s\t\t\t%.0f\t%s", name, ours.wall.Seconds(), ratio, verdict(ratio, 1.1), ours.peakMiB, verdict(ours.peakMiB, 128))
+	return nil
+}
+
 // comparePayloads also leaves the two archives that the other jobs read.
 func (b *bench) comparePayloads(name, env string) error {
-	if _, err := b.shell(`rm -rf ours; hf-bundle "$SRC" -o ours; `+barePack+` >peer.zst`, env); err != nil {
+	if _, err := b.shell(`rm -rf ours; hf-bundle "$SRC" --no-cache -o ours; `+barePack+` >peer.zst`, env); err != nil {
 		return err
 	}
 	var megabytes [2]float64

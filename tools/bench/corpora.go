@@ -14,9 +14,9 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-var corpusWriters = map[string]func(dir string) error{"source": writeSource, "many": writeMany, "big": writeBig}
+var corpusWriters = map[string]func(dir string) error{"source": writeSource, "many": writeMany, "big": writeBig, "dataset": writeDataset}
 
-// corpus returns the directory of "source", "many" or "big", and generates it the first time.
+// corpus returns the directory of "source", "many", "big" or "dataset", and generates it the first time.
 func (b *bench) corpus(name string) (string, error) {
 	dir, err := filepath.Abs(filepath.Join(b.corpora, name))
 	if err != nil {
@@ -105,6 +105,36 @@ func writeMany(dir string) error {
 				data = fmt.Appendf(nil, "[metadata]\nnotes = %q\n", data)
 			}
 			if err := writeFile(filepath.Join(dir, "tasks", fmt.Sprintf("task-%05d", task), file.name), data, file.mode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// writeDataset writes 3,566 tasks with about the entries, bytes and redundancy of a large public dataset:
+// 47,800 entries and a payload of 39 MB.
+func writeDataset(dir string) error {
+	random := rand.New(rand.NewPCG(3, 3))
+	text := prose(random, 96<<20)
+	own := func(size int) []byte { return text[random.IntN(len(text)-2*size):][:size/2+random.IntN(size)] }
+	for task := range 3566 {
+		files := map[string][]byte{
+			"task.toml":              fmt.Appendf(nil, "[metadata]\nnotes = %q\n", own(300)),
+			"instruction.md":         own(2500),
+			"environment/Dockerfile": text[:700],
+			"environment/setup.sh":   text[1000:3000],
+			"tests/test.sh":          text[3000:5000],
+			"tests/parse.py":         text[5000:8000],
+			"tests/test_state.py":    own(8000),
+			"tests/config.json":      own(16000),
+			"solution/solve.sh":      own(3000),
+		}
+		if task%5 < 2 {
+			files["solution/notes.md"] = own(1000)
+		}
+		for name, data := range files {
+			if err := writeFile(filepath.Join(dir, "tasks", fmt.Sprintf("task-%05d", task), name), data, 0o644); err != nil {
 				return err
 			}
 		}
