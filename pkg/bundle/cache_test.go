@@ -355,3 +355,25 @@ func TestOnlyABundleBuiltHereIsTakenOnTrust(t *testing.T) {
 		}
 	}
 }
+
+func TestReadCheckedChecksAll(t *testing.T) {
+	c := newCachedTree(t, threeKinds())
+	stream, file := c.stream(), filepath.Join(t.TempDir(), "stream")
+	damaged := slices.Clone(stream)
+	damaged[bytes.LastIndex(stream, []byte("\x28\xb5\x2f\xfd"))+9]++ // the last frame, far from the wanted file
+	forged := forge([]entryJSON{fileEntry("a", "x"), fileEntry("b", "x")}, withTable(tarOf(fileMember("a", "x"), fileMember("b", "y")), 1024))
+	for want, stream := range map[string][]byte{"": stream, "payload_digest": damaged, "file_digest": forged} {
+		must(t, os.WriteFile(file, stream, 0o644))
+		seekable, err := bundle.Open(file)
+		must(t, err)
+		defer seekable.Close()
+		for _, r := range []*bundle.Reader{seekable, open(t, stream)} {
+			var got string
+			err := r.ReadChecked(t.Context(), bundle.ReadOptions{Cache: c.options.Cache},
+				func(e bundle.Entry) bool { return e.Path == "a/1" }, func(_ bundle.Entry, data []byte) { got = string(data) })
+			if fault.CodeOf(err) != want || err == nil && got != "one" {
+				t.Errorf("got %q, %v, want %q", got, err, want)
+			}
+		}
+	}
+}

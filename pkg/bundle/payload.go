@@ -3,9 +3,9 @@ package bundle
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"hash"
 	"io"
+	"sync"
 
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -38,6 +38,12 @@ func (m *Manifest) checkPayloadSize(size int64) error {
 }
 
 func (r *payloadReader) Read(p []byte) (int, error) {
+	n, err := r.readUnhashed(p)
+	r.hash.Write(p[:n])
+	return n, err
+}
+
+func (r *payloadReader) readUnhashed(p []byte) (int, error) {
 	if r.err != nil {
 		return 0, r.err
 	}
@@ -47,12 +53,12 @@ func (r *payloadReader) Read(p []byte) (int, error) {
 	}
 	n, err := r.in.Read(p[:min(int64(len(p)), left)])
 	r.read += int64(n)
-	r.hash.Write(p[:n])
 	if r.progress != nil {
 		r.progress(r.read, r.want.PayloadBytes)
 	}
 	if err == io.EOF { //nolint:errorlint // only a bare EOF is an end
-		if err = nil; int64(n) < left {
+		err = nil
+		if int64(n) < left {
 			err = fault.Reject("truncated", "ends after %d of its %d bytes", r.read, r.want.PayloadBytes).At(PayloadName).WithHint(hintUpstream)
 		}
 	}
@@ -76,12 +82,18 @@ func (r *payloadReader) pass(data []byte) error {
 
 // finish reads what is left and compares the digest.
 func (r *payloadReader) finish() error {
-	buffer := make([]byte, min(256<<10, r.want.PayloadBytes-r.read+1))
-	for r.err == nil {
-		if _, err := r.Read(buffer); r.err == nil && errors.Is(err, io.EOF) {
-			break
-		}
+	// SHA-256 sets the pace, so one buffer is hashed while the other is read and copied.
+	size := min(1<<20, r.want.PayloadBytes-r.read)
+	filling, hashed := make([]byte, size), make([]byte, size)
+	var hashing sync.WaitGroup
+	for r.err == nil && r.read < r.want.PayloadBytes {
+		n, _ := r.readUnhashed(filling) // r.err has the error
+		hashing.Wait()
+		filling, hashed = hashed, filling
+		data := hashed[:n]
+		hashing.Go(func() { r.hash.Write(data) })
 	}
+	hashing.Wait()
 	if r.err != nil {
 		return r.err
 	}

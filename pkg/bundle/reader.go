@@ -16,7 +16,7 @@ import (
 
 // Reader is a bundle whose manifest has been checked and whose payload is still unread.
 //
-// It is used once, by one of Verify, Copy, CopyPayload, ReadFiles and Extract. Each reads the input to its real end,
+// It is used once, by one of Verify, Copy, CopyPayload, ReadFiles, ReadChecked and Extract. Each reads the input to its real end,
 // and returns nil only if the payload has the manifest's size and digest and holds exactly its entries.
 // Or it is used once by CopyPart, CopyFile or ReadPart, which vouch only for the files that they give.
 type Reader struct {
@@ -61,29 +61,13 @@ func (r *Reader) CopyPayload(ctx context.Context, w io.Writer, options ReadOptio
 
 // Copy checks the bundle and writes it to w as a bundle stream, whose end it withholds until all holds.
 //
-// From a regular file it finishes checking before it writes a byte, and hashes again what it then writes,
+// From a regular file it finishes checking before it writes a byte, and holds what it then writes to what it checked,
 // since a mount can change under it.
 func (r *Reader) Copy(ctx context.Context, w io.Writer, options ReadOptions) error {
 	if f, ok := r.regularFile(); ok {
-		if err := r.verifyAndRewind(ctx, f, options); err != nil {
-			return err
-		}
-		options = ReadOptions{Shallow: true}
+		return r.copyFile(ctx, w, f, options)
 	}
 	return writeStream(w, r.Manifest, func() error { return r.CopyPayload(ctx, w, options) })
-}
-
-func (r *Reader) verifyAndRewind(ctx context.Context, f io.Seeker, options ReadOptions) error {
-	start, err := f.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return err
-	}
-	if err := r.Verify(ctx, options); err != nil {
-		return err
-	}
-	r.used = false
-	_, err = f.Seek(start, io.SeekStart)
-	return err
 }
 
 // ReadFiles checks the bundle, and calls got with the bytes of each file that want accepts.
@@ -91,6 +75,23 @@ func (r *Reader) verifyAndRewind(ctx context.Context, f io.Seeker, options ReadO
 // A file is whole in memory then, so want should mind its size. If ReadFiles fails, discard what got was given.
 func (r *Reader) ReadFiles(ctx context.Context, want func(Entry) bool, got func(Entry, []byte)) error {
 	return r.read(ctx, ReadOptions{}, nil, &collector{entries: r.Manifest.Entries, want: want, got: got, partial: map[*Entry][]byte{}})
+}
+
+// ReadChecked is [Reader.ReadFiles]. But of a file that was built with options.Cache, it hashes the payload
+// and decompresses only the frames that hold the wanted files.
+func (r *Reader) ReadChecked(ctx context.Context, options ReadOptions, want func(Entry) bool, got func(Entry, []byte)) error {
+	f, ok := r.regularFile()
+	if !ok || !r.builtHere(options) {
+		return r.ReadFiles(ctx, want, got)
+	}
+	if err := r.checkAndRewind(ctx, f, options, nil); err != nil {
+		return err
+	}
+	return r.ReadPart(ctx, want, got)
+}
+
+func (r *Reader) builtHere(options ReadOptions) bool {
+	return cache.IsBuilt(usercache.Open(options.Cache), r.Manifest.Summary.ManifestSHA256)
 }
 
 // read is every pass over the payload. Unless they are nil, copyTo gets its bytes and files its entries.
@@ -111,7 +112,7 @@ func (r *Reader) read(ctx context.Context, options ReadOptions, copyTo io.Writer
 	in := ustar.NewInput(ctx, source)
 	payload := newPayloadReader(in, r.Manifest.Summary, copyTo, options.Progress)
 	var inside error
-	if !options.Shallow && !cache.IsBuilt(usercache.Open(options.Cache), r.Manifest.Summary.ManifestSHA256) {
+	if !options.Shallow && !r.builtHere(options) {
 		inside = unpack.Run(ctx, payload, r.Manifest.listing(), files)
 		if inside != nil && fault.KindOf(inside) != fault.Rejected {
 			return inside

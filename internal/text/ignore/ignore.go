@@ -4,12 +4,12 @@
 // trailing space literal. A trailing / means directories only, and a leading or inner / anchors the pattern to the
 // root. *, ? and [a-z] stay within one name, and ** stands for any number of directories. The last pattern that hits decides.
 //
-// Paths are relative to the root and separated by /. Matching is case-sensitive and takes time linear in the path.
+// Paths are relative to the root and separated by /. Matching is case-sensitive, does not tell composed accents
+// from decomposed ones, and takes time linear in the path.
 package ignore
 
 import (
 	"strings"
-	"unicode/utf8"
 
 	"github.com/hfpipe/hfpipe/internal/text/nfc"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -26,9 +26,7 @@ func Parse(lines []string) (*Rules, error) {
 	rules := &Rules{}
 	var faults fault.List
 	for _, line := range lines {
-		if utf8.ValidString(line) { // as the names of a bundle are; macOS types and copies accents decomposed
-			line = nfc.String(line)
-		}
+		line = nfc.String(line)
 		line = trimTrailingSpaces(strings.TrimRight(strings.TrimPrefix(line, "\ufeff"), "\r\n"))
 		if hasDotName(line) {
 			faults.Add(fault.Reject("bad_pattern", "pattern %q matches nothing, since no path of the tree has . or .. in it", line).
@@ -60,9 +58,10 @@ func (r *Rules) add(line string) error {
 
 // Match reports whether path itself is ignored. A walker that does not enter an ignored directory gets Git's result.
 func (r *Rules) Match(path string, isDir bool) bool {
-	if r == nil {
+	if r == nil || len(r.patterns) == 0 {
 		return false
 	}
+	path = nfc.String(path)
 	for i := len(r.patterns) - 1; i >= 0; i-- {
 		if p := &r.patterns[i]; p.match(path, isDir) {
 			return !p.negated

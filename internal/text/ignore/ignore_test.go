@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/text/nfc"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -29,52 +30,50 @@ func TestFiles(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		rules, path string
-		git, harbor bool
+		git         bool
 	}{
-		{"*.log", "a/b.log", true, true},
-		{"*.log", "a.log/b", true, true},
-		{"*.log", "a.LOG", false, false},
-		{"*.log\n!keep.log", "a/keep.log", false, false},
-		{"!keep.log\n*.log", "a/keep.log", true, true},
-		{"build/", "a/build", false, false},
-		{"build/", "a/build/x", true, true},
-		{"/data", "a/data", false, false},
-		{"a/b", "x/a/b", false, false},
-		{"a/**/b", "a/b", true, true},
-		{"a/**/b", "a/x/y/b", true, true},
-		{"**/b", "b", true, true},
-		{"a/**", "a", false, false},
-		{"a/**", "a/x/y", true, true},
-		{"a**b", "a/b", false, false},
-		{"a?c", "aéc", true, true},
-		{"/a[!x]c", "a/c", false, false},
-		{"/a[+-9]c", "a/c", false, false},
-		{"[]a]", "]", true, true},
-		{"[a-]", "-", true, true},
-		{"[[:digit:]]x", "7x", true, true},
-		{"{a,b}", "a", false, false},
-		{"#a", "#a", false, false},
-		{`\#a`, "#a", true, true},
-		{`\!a`, "!a", true, true},
-		{`\*`, "a", false, false},
-		{"a  ", "a", true, true},
-		{`a\ `, "a ", true, true},
-		{"a\r\nb\r", "a", true, true},
-		{"a?b", "a\nb", true, true},
-		// Where the two differ.
-		{"build/\n!build/in", "build/in", true, false},
-		{"tests/*", "tests/a/b", true, false},
-		{"tests/*", "tests/a", true, true},
-		{"tests/**/", "tests/a", false, true},
-		{"tests/**/", "a/tests/b", false, false},
-		{"*\n!/tests/**/**/", "tests/a", true, false},
-		{"\ufeffa", "a", true, false},
+		{"*.log", "a/b.log", true},
+		{"*.log", "a.log/b", true},
+		{"*.log", "a.LOG", false},
+		{"*.log\n!keep.log", "a/keep.log", false},
+		{"!keep.log\n*.log", "a/keep.log", true},
+		{"build/", "a/build", false},
+		{"build/", "a/build/x", true},
+		{"/data", "a/data", false},
+		{"a/b", "x/a/b", false},
+		{"a/**/b", "a/b", true},
+		{"a/**/b", "a/x/y/b", true},
+		{"**/b", "b", true},
+		{"a/**", "a", false},
+		{"a/**", "a/x/y", true},
+		{"a**b", "a/b", false},
+		{"a?c", "aéc", true},
+		{"/a[!x]c", "a/c", false},
+		{"/a[+-9]c", "a/c", false},
+		{"[]a]", "]", true},
+		{"[a-]", "-", true},
+		{"[[:digit:]]x", "7x", true},
+		{"{a,b}", "a", false},
+		{"#a", "#a", false},
+		{`\#a`, "#a", true},
+		{`\!a`, "!a", true},
+		{`\*`, "a", false},
+		{"a  ", "a", true},
+		{`a\ `, "a ", true},
+		{"a\r\nb\r", "a", true},
+		{"a?b", "a\nb", true},
+		{"e\u0301", "é", true},
+		{"é", "e\u0301", true},
+		{"build/\n!build/in", "build/in", true},
+		{"tests/*", "tests/a/b", true},
+		{"tests/*", "tests/a", true},
+		{"tests/**/", "tests/a", false},
+		{"tests/**/", "a/tests/b", false},
+		{"*\n!/tests/**/**/", "tests/a", true},
+		{"\ufeffa", "a", true},
 	} {
 		if got := mustParse(t, c.rules).MatchFile(c.path); got != c.git {
 			t.Errorf("Git's %q on %q: %v", c.rules, c.path, got)
-		}
-		if got := ParseHarbor(c.rules).MatchFile(c.path); got != c.harbor {
-			t.Errorf("Harbor's %q on %q: %v", c.rules, c.path, got)
 		}
 	}
 }
@@ -165,7 +164,7 @@ func FuzzRules(f *testing.F) {
 		if rules, err := Parse([]string{"/" + line, "!/" + line}); err == nil && rules.MatchFile(path) {
 			t.Errorf("%q is not undone for %q", line, path)
 		}
-		if !fs.ValidPath(path) || strings.ContainsAny(path, "\r\n") {
+		if !fs.ValidPath(path) || nfc.String(path) != path || strings.ContainsAny(path, "\r\n") {
 			return
 		}
 		escaped := "/"

@@ -9,11 +9,10 @@ import (
 )
 
 type pattern struct {
-	negated      bool
-	dirOnly      bool
-	anchored     bool // matched against the whole path, not its last name
-	childrenOnly bool // ends in /*
-	matches      func(string) bool
+	negated  bool
+	dirOnly  bool
+	anchored bool // matched against the whole path, not its last name
+	matches  func(string) bool
 }
 
 func (p *pattern) match(path string, isDir bool) bool {
@@ -32,7 +31,6 @@ func compile(line string) (pattern, error) {
 		return p, errors.New("it is not UTF-8")
 	}
 	line, p.negated = strings.CutPrefix(line, "!")
-	p.childrenOnly = strings.HasSuffix(line, "/*") && !strings.HasSuffix(line, "**/*")
 	line, p.dirOnly = strings.CutSuffix(line, "/")
 	p.anchored = strings.Contains(line, "/")
 	line = strings.TrimPrefix(line, "/")

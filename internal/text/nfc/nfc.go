@@ -6,14 +6,15 @@ package nfc
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 )
 
-// String returns the NFC of valid UTF-8.
+// String returns the NFC of s. Bytes that are not UTF-8 stay as they are.
 func String(s string) string {
 	normal := norm.NFC.String(s)
-	if normal == s || strings.Count(normal, norm.GraphemeJoiner) == strings.Count(s, norm.GraphemeJoiner) {
+	if normal == s || !utf8.ValidString(s) || strings.Count(normal, norm.GraphemeJoiner) == strings.Count(s, norm.GraphemeJoiner) {
 		return normal
 	}
 	return string(compose(decompose(s)))
