@@ -12,7 +12,8 @@ import (
 	"testing"
 
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
-	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/job/process"
+	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
@@ -27,15 +28,15 @@ type victim struct {
 	out     fs.FS
 	double  *harbortest.Double
 	attempt int
-	calls   int                   // of Harbor, that were checked
-	kept    map[string]layout.Try // by task
-	alive   [2]*os.File           // a pipe that hf-harbor and its Harbor inherit
+	calls   int               // of Harbor, that were checked
+	kept    map[string]string // the digest of the try that counts, by task
+	alive   [2]*os.File       // a pipe that hf-harbor and its Harbor inherit
 }
 
 func (v *victim) begin() {
 	clitest.Must(v, os.RemoveAll(filepath.Join(v.dir, "out")))
 	v.double = harbortest.New(v, control.Settings{Faults: []control.Fault{{Kind: control.Exception, Task: "primes", Times: 1}}})
-	v.attempt, v.calls, v.kept = 0, 0, map[string]layout.Try{}
+	v.attempt, v.calls, v.kept = 0, 0, map[string]string{}
 }
 
 func (v *victim) command() *exec.Cmd {
@@ -44,19 +45,14 @@ func (v *victim) command() *exec.Cmd {
 	clitest.Must(v, err)
 	v.attempt++
 	cmd := exec.Command(filepath.Join(v.bin, "hf-harbor"), "--input", "input", "--input-digest", v.digest, "--source", "tasks", "--output", "out", "--work", "work")
-	cmd.Dir, cmd.ExtraFiles = v.dir, v.alive[1:]
-	cmd.Env = []string{"PATH=" + v.double.Dir, "HFPIPE_RETRY_DELAY=1ms", fmt.Sprint("HFPIPE_ATTEMPT=", v.attempt)}
+	cmd.Dir, cmd.ExtraFiles = v.dir, []*os.File{nil, v.alive[1]} // Harbor gets another descriptor 3
+	cmd.Env = []string{"PATH=" + v.double.Dir, "HFPIPE_RETRY_DELAY=1ms", layout.SpoolVariable + "=spool", fmt.Sprint("HFPIPE_ATTEMPT=", v.attempt)}
 	return cmd
 }
 
 func (v *victim) read(name string) []byte {
 	data, _ := fs.ReadFile(v.out, name)
 	return data
-}
-
-func (v *victim) glob(pattern string) []string {
-	names, _ := fs.Glob(v.out, "runs/r/controller/"+pattern)
-	return names
 }
 
 func (v *victim) check(killed bool) {
@@ -74,7 +70,7 @@ func (v *victim) check(killed bool) {
 func (v *victim) checkTrials() {
 	calls := v.double.Calls(v)
 	for _, call := range calls[v.calls:] {
-		var config harbor.Config
+		var config process.Config
 		clitest.Must(v, json.Unmarshal(call.Config, &config))
 		for _, task := range config.Datasets[0].TaskNames {
 			if _, kept := v.kept[task]; kept {
@@ -83,32 +79,36 @@ func (v *victim) checkTrials() {
 		}
 	}
 	v.calls = len(calls)
-	now := map[string]layout.Try{}
-	for _, name := range v.glob("trials/*") {
-		try, err := layout.ParseTry(v.read(name))
-		if err != nil {
-			continue
+	output := results.Folder{Dir: filepath.Join(v.dir, "out/runs/r"), RunID: "r"}
+	recorded, err := output.Read(v.Context(), "")
+	clitest.Must(v, err)
+	trials, fetched := results.Trials(recorded), results.Folder{Dir: v.TempDir(), RunID: "r"}
+	clitest.Must(v, (&results.Unpacker{Open: output.Open, Dest: fetched}).Unpack(v.Context(), trials))
+	now := map[string]string{}
+	for _, trial := range trials {
+		for _, try := range trial.Tries {
+			if try.Verdict == layout.Retryable && try.Problem.Code != "trial_exception" {
+				v.Fatalf("a kill cost a try: %+v", try.Problem)
+			}
 		}
-		if string(v.read(try.Dir+"/verifier/test-stdout.txt")) != "done\n" || !json.Valid(v.read(try.Dir+"/result.json")) {
-			v.Fatalf("%s names a folder that is not whole", name)
-		}
-		if try.Problem == nil {
-			now[try.TaskName] = try
-		} else if try.Problem.Code != "trial_exception" {
-			v.Fatalf("a kill cost a try: %+v", try.Problem)
+		if trial.Scored() {
+			now[trial.Counted.TaskName] = trial.Counted.Files.SHA256
 		}
 	}
-	for task, try := range v.kept {
-		if now[task] != try {
-			v.Fatalf("%+v became %+v", try, now[task])
+	if whole, _ := filepath.Glob(filepath.Join(fetched.Dir, "controller/results/*/*/verifier/test-stdout.txt")); len(whole) != len(now) {
+		v.Fatalf("%v have a score, and the results are %v", now, whole)
+	}
+	for task, digest := range v.kept {
+		if now[task] != digest {
+			v.Fatalf("the try of %s that counts has changed", task)
 		}
 	}
 	v.kept = now
 }
 
 func (v *victim) checkFinished(marker layout.Completion) {
-	if !marker.OK() || len(v.kept) != 3 || len(v.glob("results/*/*__*")) != 3 {
-		v.Fatalf("the marker is %+v, with the results %v", marker, v.glob("results/*/*"))
+	if !marker.OK() || len(v.kept) != 3 {
+		v.Fatalf("the marker is %+v, with the results %v", marker, v.kept)
 	}
 	if s, err := evidence.Parse(v.read(marker.Summaries[0]), "summary"); err != nil || s.Discovered != 3 || s.Valid != 3 {
 		v.Fatalf("the summary is %+v, %v", s, err)
@@ -116,12 +116,6 @@ func (v *victim) checkFinished(marker layout.Completion) {
 	if left, _ := os.ReadDir(filepath.Join(v.dir, "work")); len(left) > 0 {
 		v.Fatalf("%s is left in the scratch directory", left[0].Name())
 	}
-	clitest.Must(v, fs.WalkDir(v.out, ".", func(name string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(name, ".json") && !json.Valid(v.read(name)) {
-			v.Fatalf("%s is cut", name)
-		}
-		return err
-	}))
 }
 
 func TestKillAtSeededPoints(t *testing.T) {

@@ -24,11 +24,12 @@ type command struct {
 	InputDigest string        `required:"" nonempty:"" placeholder:"DIGEST" help:"The digest that the input package must have."`
 	Output      string        `required:"" nonempty:"" env:"HFPIPE_OUTPUT" placeholder:"DIR" help:"Write below runs/RUN_ID of this directory."`
 	Source      string        `placeholder:"DIR" help:"The extracted bundle or the Git checkout. A package has none."`
+	Agents      string        `placeholder:"DIR" help:"The extracted code of the run's own agents, each in a folder named by its id."`
 	Work        string        `placeholder:"DIR" help:"Let Harbor work below this directory (default: $$TMPDIR)."`
-	Wave        string        `nonempty:"" placeholder:"ID" help:"Run this wave only (default: all, in order)."`
+	Wave        string        `nonempty:"" placeholder:"ID" help:"Run only this wave, or this part of a run with several Jobs (default: all)."`
 	LoadOnly    bool          `help:"Check the tasks and write Harbor's configs, but do not start Harbor."`
 	Mirror      string        `placeholder:"URL" help:"Have Harbor fetch a Git source from here in place of https://github.com."`
-	Harbor      string        `default:"harbor" placeholder:"PROGRAM" help:"The Harbor to run (default: harbor, on PATH)."`
+	Harbor      string        `placeholder:"PROGRAM" help:"The Harbor to run (default: harbor on PATH, or the release that the run pins)."`
 	Grace       time.Duration `default:"40s" placeholder:"DURATION" help:"Kill Harbor this long after asking it to stop (default: 40s)."`
 }
 
@@ -42,7 +43,7 @@ func (c *command) Run(ctx context.Context, env *cli.Env) error {
 	}
 	marker, err := job.Run(ctx, job.Options{
 		Run: run, Wave: c.Wave, LoadOnly: c.LoadOnly,
-		Source: c.Source, Output: c.Output, Scratch: c.Work, Mirror: c.Mirror, Harbor: c.Harbor, Grace: c.Grace,
+		Source: c.Source, Agents: c.Agents, Output: c.Output, Scratch: c.Work, Mirror: c.Mirror, Harbor: c.Harbor, Grace: c.Grace,
 		Getenv: os.Getenv, Messages: env,
 	})
 	if marker == nil {
@@ -58,7 +59,7 @@ func main() {
 		Summary: "Run the trials of a Job through Harbor, and keep their checked results.",
 		Details: "It compares the loaded tasks with the run lock, runs Harbor in an environment built from nothing, judges each " +
 			"trial by its files, tries a trial up to three times after a failure of the infrastructure, and masks the secrets " +
-			"in all that it copies to the output. It writes the completion marker last, and prints it.\n\n" +
+			"in all that it writes. Finished trials reach the output in archives. It writes the completion marker last, and prints it.\n\n" +
 			"Run again on the same output, it keeps the trials that have completed. Secrets come from the variables of " +
 			"their own names, such as HF_TOKEN.",
 		Examples: []string{

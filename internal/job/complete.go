@@ -1,14 +1,29 @@
 package job
 
 import (
+	"context"
 	"errors"
 
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// maxTroubles is how many failed calls are named, from the last one back.
-const maxTroubles = 3
+// maxReasons is how many reasons for pending trials are named, from the last one back.
+const maxReasons = 3
+
+// explain warns of a reason for which trials may stay pending, and keeps it for the marker.
+func (j *job) explain(f *fault.Error) {
+	j.out.Warn(f)
+	j.reasons = append(j.reasons, f)
+}
+
+// warnOnce is for what would else be said of every trial.
+func (j *job) warnOnce(f *fault.Error) {
+	if !j.warned[f.Error()] {
+		j.warned[f.Error()] = true
+		j.out.Warn(f)
+	}
+}
 
 // gather returns every reason for which the attempt failed, redacted. The first gives the exit code.
 func (j *job) gather(errs ...error) *fault.List {
@@ -19,10 +34,10 @@ func (j *job) gather(errs ...error) *fault.List {
 	}
 	for _, err := range errs {
 		if list, ok := errors.AsType[*fault.List](err); ok {
-			for _, f := range list.Faults {
+			all, _ := list.All() // it drops only what is beyond any message
+			for _, f := range all {
 				add(f)
 			}
-			faults.Omitted += list.Omitted
 		} else if f, ok := errors.AsType[*fault.Error](err); ok {
 			add(&fault.Error{Kind: f.Kind, Code: f.Code, Hint: f.Hint, Err: err})
 		} else if err != nil {
@@ -30,11 +45,16 @@ func (j *job) gather(errs ...error) *fault.List {
 		}
 	}
 	if counts := j.ledger.Counts(); faults.Err() == nil && !j.LoadOnly && counts.Pending() > 0 {
-		for _, f := range j.troubles[max(0, len(j.troubles)-maxTroubles):] {
+		pending := fault.Env("trials_pending", "%d of %d trials are still pending", counts.Pending(), counts.Planned)
+		if j.budget.Exhausted() {
+			add(j.overBudget())
+		} else {
+			pending.Hint = "hf-run retry " + j.attempt.RunID + " runs them, and keeps those that have completed"
+		}
+		for _, f := range j.reasons[max(0, len(j.reasons)-maxReasons):] {
 			add(f)
 		}
-		add(fault.Env("trials_pending", "%d of %d trials are still pending", counts.Pending(), counts.Planned).
-			WithHint("hf-run retry %s runs them, and keeps those that have completed", j.attempt.RunID))
+		add(pending)
 	}
 	for f := range j.ledger.Failures {
 		add(f)
@@ -43,12 +63,13 @@ func (j *job) gather(errs ...error) *fault.List {
 }
 
 // complete writes the marker, which is the attempt's last write.
-func (j *job) complete(summaries []string, faults *fault.List) (*layout.Completion, error) {
+func (j *job) complete(ctx context.Context, faults *fault.List) (*layout.Completion, error) {
 	marker := &layout.Completion{
 		SchemaVersion: layout.CompletionSchema, Attempt: j.attempt, Status: layout.Succeeded,
 		PlanDigest: j.Run.Lock.PlanDigest, SourceLockDigest: j.Run.Lock.SourceLockDigest,
-		Time: now(), Trials: j.ledger.Counts(), Summaries: summaries, MaskedFiles: j.out.MaskedFiles(),
+		Time: now(), Summaries: j.summaries, MaskedFiles: j.out.MaskedFiles(),
 	}
+	marker.Trials, marker.Progress, _ = j.ledger.Progress()
 	if faults.Err() != nil {
 		marker.Status = layout.Failed
 	} else if j.LoadOnly {
@@ -57,7 +78,7 @@ func (j *job) complete(summaries []string, faults *fault.List) (*layout.Completi
 	for _, f := range faults.Faults {
 		marker.Problems = append(marker.Problems, *j.out.Problem(f))
 	}
-	if err := j.out.WriteJSON(j.place.Completion(j.attempt.Attempt), marker); err != nil {
+	if err := j.out.WriteJSON(ctx, j.place.Completion(j.attempt.Attempt), marker); err != nil {
 		faults.Add(j.out.Clean(fault.Env("output_failed", "cannot write the completion marker: %w", err)))
 		return nil, faults
 	}

@@ -2,18 +2,19 @@ package job
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/hfpipe/hfpipe/internal/job/output"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
@@ -63,57 +64,38 @@ func (d disk) fill(spare int) {
 
 func (d disk) free() { d.must(os.RemoveAll(filepath.Join(d.dir, "ballast"))) }
 
-// recorded returns the tasks that have a reward on record, and checks that the results hold just those.
-func (r *rig) recorded() (tasks []string) {
-	r.Helper()
-	for _, name := range r.glob("trials/*") {
-		try, err := layout.ParseTry(r.read(name))
-		if err != nil || try.Problem != nil || string(r.read(try.Dir+"/verifier/reward.txt")) != "1\n" {
-			r.Fatalf("%s: %+v, %v\n%s", name, try.Problem, err, r.said)
-		}
-		tasks = append(tasks, try.TaskName)
-	}
-	if results := r.glob("results/*/*__*"); len(results) != len(tasks) {
-		r.Fatalf("the results are %v, and the records %v", results, tasks)
-	}
-	return tasks
-}
-
-// rerun checks that the next attempt ends the run, and gives Harbor no task that was kept.
+// rerun checks that the next attempt ends the run, and gives Harbor no task that was reported as completed.
 func (r *rig) rerun(planned int) {
 	r.Helper()
-	kept, before := r.recorded(), len(r.configs())
+	said, before := r.said.String(), len(r.configs())
 	r.nextAttempt(2)
 	if s := r.summary(r.expect("", planned, 0).Summaries[0]); s.Discovered != planned || s.Valid != planned {
 		r.Errorf("got %+v", s)
 	}
 	for _, config := range r.configs()[before:] {
-		if tasks := config.Datasets[0].TaskNames; slices.ContainsFunc(kept, func(task string) bool { return slices.Contains(tasks, task) }) {
-			r.Errorf("%v ran, though %v were kept", tasks, kept)
+		if tasks := trialsOf(config); slices.ContainsFunc(tasks, func(task string) bool { return strings.Contains(said, "[trial_completed] "+task) }) {
+			r.Errorf("%v ran after\n%s", tasks, said)
 		}
 	}
-	r.must(fs.WalkDir(os.DirFS(r.Output), ".", func(name string, _ fs.DirEntry, err error) error {
-		// In job/ lie true copies of what Harbor could not finish.
-		if strings.HasSuffix(name, ".json") && !strings.Contains(name, "/job/") && !json.Valid(r.read(name)) {
-			r.Errorf("%s is cut", name)
-		}
-		return err
-	}))
+	if rewards := r.fetched("results/*/*/verifier/reward.txt"); strings.Join(rewards, "") != strings.Repeat("1\n", planned) {
+		r.Errorf("the rewards are %q", rewards)
+	}
 }
 
 func TestFullOutput(t *testing.T) {
 	t.Parallel()
-	for options, step := range map[string]int{fmt.Sprint("size=", 100*os.Getpagesize()): 4, "nr_inodes=120": 7} {
+	for _, options := range []string{fmt.Sprint("size=", 60*os.Getpagesize()), "nr_inodes=60"} {
 		t.Run(options, func(t *testing.T) {
 			r := newRig(t).plan("  task_names: [hello, primes]\n" + oracle)
 			d := r.newDisk(options)
 			r.Output = filepath.Join(d.dir, "out")
-			for spare := 0; ; spare += step {
+			for spare := 0; ; spare++ {
 				d.fill(spare)
 				r.nextAttempt(1)
+				calls := len(r.configs())
 				_, err := Run(t.Context(), r.Options)
 				if err == nil {
-					if spare < 5*step {
+					if spare < 5 {
 						t.Errorf("a run cannot fit into %d files", spare)
 					}
 					return
@@ -127,7 +109,102 @@ func TestFullOutput(t *testing.T) {
 				}
 				d.free()
 				r.rerun(2)
+				if calls = len(r.configs()) - calls; calls != 1 {
+					t.Fatalf("with room for %d, Harbor ran %d times\n%s", spare, calls, r.said)
+				}
 				r.must(os.RemoveAll(r.Output))
+				r.said.text.Reset()
+			}
+		})
+	}
+}
+
+// flakyFile fails where its fail says so.
+type flakyFile struct {
+	output.File
+	fail func(written int) error
+	size int
+}
+
+func (f *flakyFile) Write(p []byte) (int, error) {
+	if err := f.fail(f.size + len(p)); err != nil {
+		n, _ := f.File.Write(p[:len(p)/2])
+		return n, err
+	}
+	f.size += len(p)
+	return f.File.Write(p)
+}
+
+func (f *flakyFile) Close() error { return errors.Join(f.File.Close(), f.fail(f.size)) }
+
+// runFlaky runs an attempt whose output asks fail about each write and close.
+func (r *rig) runFlaky(fail func(name string, written int) error) (*layout.Completion, error) {
+	j, err := newJob(r.Options)
+	r.must(err)
+	create := j.out.Create
+	j.out.Create = func(path string) (output.File, error) {
+		file, err := create(path)
+		return &flakyFile{File: file, fail: func(written int) error { return fail(path, written) }}, err
+	}
+	return j.run(r.Context())
+}
+
+func TestWritesThatFailAtSeededPointsAreTriedAgain(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			r := newRig(t).plan(oracle)
+			var mu sync.Mutex
+			random := rand.New(rand.NewPCG(seed, 0))
+			marker, err := r.runFlaky(func(string, int) error {
+				mu.Lock()
+				defer mu.Unlock()
+				if random.IntN(4) == 0 {
+					return syscall.EIO
+				}
+				return nil
+			})
+			if err != nil || !marker.OK() || !strings.Contains(r.said.String(), "[retry]") {
+				t.Fatalf("got %+v, %v\n%s", marker, err, r.said)
+			}
+			r.rerun(3)
+			r.wantCalls(all)
+		})
+	}
+}
+
+func TestTrialsThatTheOutputRefusesWaitForTheNextAttempt(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		errno syscall.Errno
+		kept  int
+	}{"an outage": {syscall.EIO, 0}, "room for some": {syscall.ENOSPC, 2}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, control.Fault{Kind: control.Leak, Task: "primes"}).plan(judge + oracle)
+			noise := make([]byte, 8000)
+			_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+			r.env["LANG"] = fmt.Sprintf("%x", noise) // the leak makes that trial the large one
+			marker, err := r.runFlaky(func(name string, written int) error {
+				if strings.HasSuffix(name, ".tar.zst") && (c.errno == syscall.EIO || written > len(noise)) {
+					return c.errno
+				}
+				return nil
+			})
+			if fault.CodeOf(err) != "output_failed" || marker.Trials.Completed != c.kept || !strings.Contains(marker.Problems[0].Hint, r.env[layout.SpoolVariable]) {
+				t.Fatalf("got %+v, %v\n%s", marker, err, r.said)
+			}
+
+			// A Job with another output leaves them alone.
+			own := r.Output
+			r.Output += "2"
+			_, err = Run(t.Context(), r.Options)
+			r.must(err)
+			r.Output = own
+			r.said.text.Reset()
+			r.rerun(3)
+			r.wantTries("hello:s primes:s word-count:s")
+			if !strings.Contains(r.said.String(), "[recovered]") {
+				t.Errorf("nothing was recovered:\n%s", r.said)
 			}
 		})
 	}

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,8 +17,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/job/process"
+	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
@@ -70,23 +75,32 @@ type rig struct {
 	double   *harbortest.Double
 	services *services
 	said     *transcript
+	planning plan.Options
 }
 
 func newRig(t *testing.T, faults ...control.Fault) *rig {
 	t.Parallel()
+	r := newBareRig(t)
+	r.double = harbortest.New(t, control.Settings{Faults: faults, AskModel: true})
+	r.Harbor = filepath.Join(r.double.Dir, "harbor")
+	r.must(os.CopyFS(r.Source, os.DirFS(filepath.Join(clitest.Root(), "examples", "tasks"))))
+	return r
+}
+
+// newBareRig has neither tasks nor the double.
+func newBareRig(t *testing.T) *rig {
 	dir := filepath.Join(t.TempDir(), `a "b" $c`)
-	r := &rig{T: t, double: harbortest.New(t, control.Settings{Faults: faults, AskModel: true}), services: newServices(t), said: &transcript{}}
+	r := &rig{T: t, services: newServices(t), said: &transcript{}}
 	r.env = map[string]string{
 		"PATH": os.Getenv("PATH"), "HFPIPE_TARGET": "local", "HFPIPE_RETRY_DELAY": "1ms",
 		"HFPIPE_ROUTER_URL": r.services.URL + "/router", "HFPIPE_ENDPOINTS_URL": r.services.URL,
-		"HF_TOKEN": hubSecret, "OPENAI_API_KEY": judgeSecret,
+		"HF_TOKEN": hubSecret, "OPENAI_API_KEY": judgeSecret, layout.SpoolVariable: filepath.Join(dir, "spool"),
 	}
 	r.Options = Options{
 		Source: filepath.Join(dir, "tasks"), Output: filepath.Join(dir, "out"), Scratch: filepath.Join(dir, "work"),
-		Harbor: filepath.Join(r.double.Dir, "harbor"), Grace: time.Minute,
+		Grace:  time.Minute,
 		Getenv: func(name string) string { return r.env[name] }, Messages: r.said,
 	}
-	r.must(os.CopyFS(r.Source, os.DirFS(filepath.Join(clitest.Root(), "examples", "tasks"))))
 	return r
 }
 
@@ -102,7 +116,7 @@ func (r *rig) setFaults(faults ...control.Fault) {
 }
 
 func (r *rig) tasks() (tasks []plan.Task) {
-	dataset, err := harbor.ScanDir(r.Context(), r.Source)
+	dataset, err := harbor.Scanner{}.Dir(r.Context(), r.Source)
 	r.must(err)
 	for _, task := range dataset.Tasks {
 		tasks = append(tasks, plan.Task{Name: task.Name, Digest: task.Digest})
@@ -122,7 +136,8 @@ func (r *rig) planSource(s source.Source, rest string, tasks []plan.Task) *rig {
 	r.Helper()
 	m, err := plan.ParseManifest("run.yaml", []byte("api_version: harbor-hf/v1alpha1\nkind: Experiment\nmetadata: {name: test}\nbenchmark:\n"+rest))
 	r.must(err)
-	r.Options.Run, err = plan.New(m, source.NewLock(s), plan.Options{Tasks: tasks})
+	r.planning.Tasks = tasks
+	r.Options.Run, err = plan.New(m, source.NewLock(s), r.planning)
 	r.must(err)
 	return r
 }
@@ -155,6 +170,9 @@ func (r *rig) expect(code string, completed, failed int) *layout.Completion {
 	if left, _ := os.ReadDir(r.Scratch); len(left) > 0 {
 		r.Errorf("%s is left in the scratch directory", left[0].Name())
 	}
+	if left, _ := os.ReadDir(r.env[layout.SpoolVariable]); len(left) > 0 && code != "output_failed" {
+		r.Errorf("%s is left in the spool", left[0].Name())
+	}
 	return marker
 }
 
@@ -183,21 +201,29 @@ func (r *rig) await(what string, holds func() bool) {
 
 func (r *rig) nextAttempt(n int) { r.env["HFPIPE_ATTEMPT"] = fmt.Sprint(n) }
 
-func (r *rig) configs() (configs []harbor.Config) {
+func (r *rig) configs() (configs []process.Config) {
 	for _, call := range r.double.Calls(r.T) {
-		var config harbor.Config
+		var config process.Config
 		r.must(json.Unmarshal(call.Config, &config))
 		configs = append(configs, config)
 	}
 	return configs
 }
 
-// wantCalls compares the tasks of each call of Harbor so far: "a b | c" is two calls.
+// trialsOf names the task of each trial that a config asks for.
+func trialsOf(config process.Config) (tasks []string) {
+	for _, dataset := range config.Datasets {
+		tasks = append(tasks, dataset.TaskNames...)
+	}
+	return slices.Repeat(tasks, config.Attempts)
+}
+
+// wantCalls compares the trials of each call of Harbor so far: "a b | c" is two calls.
 func (r *rig) wantCalls(want string) {
 	r.Helper()
 	var calls []string
 	for _, config := range r.configs() {
-		calls = append(calls, strings.Join(config.Datasets[0].TaskNames, " "))
+		calls = append(calls, strings.Join(trialsOf(config), " "))
 	}
 	if got := strings.Join(calls, " | "); got != want {
 		r.Errorf("Harbor was called for %q, want %q\n%s", got, want, r.said)
@@ -226,6 +252,54 @@ func (r *rig) glob(pattern string) []string {
 	return names
 }
 
+func (r *rig) folder() results.Folder {
+	return results.Folder{Dir: r.path(layout.RunDir(r.place().RunID)), RunID: r.place().RunID}
+}
+
+func (r *rig) trials() []results.Trial {
+	r.Helper()
+	recorded, err := r.folder().Read(r.Context(), r.Options.Run.Lock.PlanDigest)
+	r.must(err)
+	return results.Trials(recorded)
+}
+
+// wantTries compares the verdicts of each trial's tries, by their initials: "a:rs b:u" is two trials.
+func (r *rig) wantTries(want string) {
+	r.Helper()
+	var got []string
+	for _, trial := range r.trials() {
+		text := trial.Tries[0].TaskName + ":"
+		for _, try := range trial.Tries {
+			text += string(results.VerdictOf(&try)[0])
+		}
+		got = append(got, text)
+	}
+	if slices.Sort(got); strings.Join(got, " ") != want {
+		r.Errorf("the tries are %q, want %q\n%s", got, want, r.said)
+	}
+}
+
+// fetch unpacks the output, and returns the folder of this Job.
+func (r *rig) fetch() string {
+	r.Helper()
+	dest := results.Folder{Dir: r.TempDir(), RunID: r.place().RunID}
+	r.must((&results.Unpacker{Open: r.folder().Open, Dest: dest, Warn: r.said.Warn}).Unpack(r.Context(), r.trials()))
+	return dest.Path(r.place().Dir())
+}
+
+// fetched returns the content of each file of a fetch that matches pattern.
+func (r *rig) fetched(pattern string) (contents []string) {
+	r.Helper()
+	dir := os.DirFS(r.fetch())
+	names, err := fs.Glob(dir, pattern)
+	r.must(err)
+	for _, name := range names {
+		data, _ := fs.ReadFile(dir, name) // a folder has none
+		contents = append(contents, string(data))
+	}
+	return contents
+}
+
 // wantNowhere looks for values in every message, and in the name and content of every file of the output.
 func (r *rig) wantNowhere(values ...string) {
 	r.Helper()
@@ -236,9 +310,14 @@ func (r *rig) wantNowhere(values ...string) {
 	}
 	check("a message", r.said.String())
 	r.must(fs.WalkDir(os.DirFS(r.Output), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			check(name, name+string(r.read(name)))
+		if err != nil || entry.IsDir() {
+			return err
 		}
+		content := r.read(name)
+		if kind, _ := layout.Classify(name); kind == layout.Archive {
+			content, err = zstd.DecodeTo(nil, content)
+		}
+		check(name, name+string(content))
 		return err
 	}))
 }
@@ -267,6 +346,7 @@ type services struct {
 	*httptest.Server
 	mu       sync.Mutex
 	state    string
+	refusal  int      // the status of every chat completion, if not 0
 	outages  int      // how many of the next requests get 503
 	requests []string // path and body of each chat completion
 }
@@ -287,7 +367,8 @@ func newServices(t *testing.T) *services {
 			fmt.Fprintf(w, `{"name":"small","status":{"state":%q,"url":%q}}`, s.state, s.URL+"/small")
 		case route == "POST /router/v1/chat/completions", route == "POST /small/v1/chat/completions":
 			s.requests = append(s.requests, r.URL.Path+" "+string(body))
-			fmt.Fprint(w, `{"choices":[]}`)
+			w.WriteHeader(cmp.Or(s.refusal, http.StatusOK))
+			fmt.Fprint(w, `{"choices":[],"usage":{"prompt_tokens":90,"completion_tokens":10}}`)
 		default:
 			http.NotFound(w, r)
 		}

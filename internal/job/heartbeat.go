@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/run/layout"
@@ -11,15 +12,21 @@ import (
 const minBeatGap = time.Second
 
 // startHeartbeat writes the first heartbeat, which proves that the output can be written, and keeps on until stop.
-func (j *job) startHeartbeat() (stop func(), err error) {
-	policy := j.Run.Lock.Policy()
-	beat := func() error {
-		return j.out.Rewrite(j.place.Heartbeat(j.attempt.Attempt), layout.Heartbeat{
-			SchemaVersion: layout.HeartbeatSchema, Attempt: j.attempt, Time: now(),
-			StaleAfterSeconds: policy.StaleAfterSeconds, Trials: j.ledger.Counts(),
-		})
+// sequence is that of the last heartbeat of this attempt, if a scheduler has started it before.
+func (j *job) startHeartbeat(ctx context.Context, sequence int) (stop func(), err error) {
+	policy, name, began := j.Run.Lock.Policy(), j.place.Heartbeat(j.attempt.Attempt), time.Now()
+	next := func() layout.Heartbeat {
+		sequence++
+		beat := layout.Heartbeat{
+			SchemaVersion: layout.HeartbeatSchema, Attempt: j.attempt, Time: now(), PlanDigest: j.Run.Lock.PlanDigest,
+			Sequence: sequence, IntervalSeconds: policy.HeartbeatSeconds, StaleAfterSeconds: policy.StaleAfterSeconds,
+			ElapsedSeconds: time.Since(began).Round(time.Millisecond).Seconds(),
+		}
+		beat.Trials, beat.Progress, beat.FinishedNow = j.ledger.Progress()
+		beat.SpentTokens, beat.SpentUSD = j.budget.Spent()
+		return beat
 	}
-	if err := beat(); err != nil {
+	if err := j.out.WriteJSON(ctx, name, next()); err != nil {
 		return nil, err
 	}
 	done, ended := make(chan struct{}), make(chan struct{})
@@ -37,7 +44,7 @@ func (j *job) startHeartbeat() (stop func(), err error) {
 				case <-time.After(minBeatGap):
 				}
 			}
-			if err := beat(); err != nil {
+			if err := j.out.Rewrite(name, next()); err != nil {
 				j.Messages.Warn(fault.Env("heartbeat_failed", "cannot write the heartbeat: %w", err))
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
 )
@@ -34,10 +35,10 @@ func TestProviderRunOnTheHub(t *testing.T) {
 
 	plain, judged := r.configs()[0], r.configs()[1]
 	r.wantJSON(plain.Agents, `[{"name":"openclaw","model_name":"openai/acme/m:fastest","kwargs":{"thinking":"off","version":"2026.6.11"},`+
-		`"extra_allowed_hosts":["127.0.0.1"],"n_concurrent":2}]`)
+		`"extra_allowed_hosts":["127.0.0.1"]}]`)
 	r.wantJSON(plain.Environment, `{"type":"hf-sandbox","kwargs":{"flavor":"cpu-upgrade","job_timeout":3600}}`)
 	r.wantJSON([]any{plain.Attempts, plain.ConcurrentTrials, plain.AgentSetupTimeoutMultiplier, plain.Artifacts, plain.Verifier},
-		`[1,2,2.0,[{"source":"/app","destination":"workspace/app"}],null]`)
+		`[1,2,2.0,[{"source":"/app","destination":"workspace/app"}],{}]`)
 	r.wantJSON(judged.Verifier.Env,
 		`{"AGENT_JUDGE_API_KEY":"${AGENT_JUDGE_API_KEY}","AGENT_JUDGE_API_URL":"https://api.openai.com/v1/chat/completions","AGENT_JUDGE_MODEL":"j"}`)
 	// The judge's secret and the agent's variable have one name.
@@ -93,6 +94,9 @@ func TestBrokerKeepsTheKeyFromHarbor(t *testing.T) {
 			r.expect("", 3, 0)
 			r.wantCalls(all)
 			r.wantModelRequests(3, `"model":"acme/m:fastest"`, `"temperature":0.2`, `"reasoning_effort":"low"`)
+			if agent := r.configs()[0].Agents[0]; agent.Name == "terminus-2" && (agent.ExtraAllowedHosts != nil || agent.Kwargs["version"] != nil) {
+				t.Errorf("an agent inside Harbor has nothing to install, and needs no way out of the sandbox: %+v", agent)
+			}
 			env := r.harborEnv(0)
 			if strings.Contains(fmt.Sprint(env), hubSecret) || env["NO_PROXY"] != "127.0.0.1" {
 				t.Errorf("Harbor saw %v", env)
@@ -114,12 +118,12 @@ func TestHarborsEnvironmentIsAnAllowlist(t *testing.T) {
 	var names []string
 	for name, value := range r.harborEnv(0) {
 		fromShell := slices.Contains([]string{"PWD", "OLDPWD", "SHLVL", "_", "__CF_USER_TEXT_ENCODING"}, name)
-		if value == "x" || !fromShell && !strings.HasPrefix(name, "GIT_") {
+		if value == "x" || !fromShell && !strings.HasPrefix(name, "GIT_") && !strings.HasPrefix(name, "XDG_") {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
-	if got := strings.Join(names, " "); got != "HOME PATH PYTHONDONTWRITEBYTECODE PYTHONUNBUFFERED SSH_ASKPASS TZ" || r.harborEnv(0)["HOME"] == "x" {
+	if got := strings.Join(names, " "); got != "HARBOR_TELEMETRY HOME PATH PYTHONDONTWRITEBYTECODE PYTHONPATH PYTHONUNBUFFERED SSH_ASKPASS TZ" || r.harborEnv(0)["HARBOR_TELEMETRY"] != "0" || r.harborEnv(0)["HOME"] == "x" {
 		t.Errorf("Harbor saw %s", got)
 	}
 }
@@ -129,11 +133,11 @@ func TestSecretsAreMaskedOnTheWayToTheOutput(t *testing.T) {
 	r.env["HTTPS_PROXY"] = strings.Replace(r.services.URL, "//", "//me:proxy-secret-40c1@", 1)
 	marker := r.expect("trial_failed", 2, 1)
 	r.wantNowhere(hubSecret, judgeSecret, "proxy-secret-40c1")
-	leaked := string(r.read(r.glob("results/*/primes*/verifier/test-stdout.txt")[0]))
+	leaked := r.fetched("results/*/primes*/verifier/test-stdout.txt")[0]
 	if !strings.Contains(leaked, "AGENT_JUDGE_API_KEY=[redacted]\n") || marker.MaskedFiles == 0 || !strings.Contains(r.said.String(), "harbor: HOME=") {
 		t.Errorf("the double did not leak: %s\n%s", leaked, r.said)
 	}
-	if links := r.glob("results/*/*/artifacts/link"); len(links) > 0 || !strings.Contains(r.said.String(), "[file_left_out]") {
+	if links := r.fetched("results/*/*/artifacts/link"); len(links) > 0 || !strings.Contains(r.said.String(), "[file_not_unpacked]") {
 		t.Errorf("links were followed: %v", links)
 	}
 }
@@ -163,4 +167,32 @@ func TestProviderTokenOfItsOwn(t *testing.T) {
 	if env := fmt.Sprint(r.harborEnv(0)); strings.Contains(env, hubSecret) || strings.Contains(r.said.String(), "[key_not_hidden]") {
 		t.Errorf("Harbor saw %s\n%s", env, r.said)
 	}
+}
+
+func TestARefusedLoginStopsTheRunAndCostsNoTry(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{http.StatusUnauthorized, http.StatusPaymentRequired} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			r := newRig(t).plan(models + provider + terminus + providerRest)
+			r.services.refusal = status
+			for attempt := range layout.MaxTries {
+				r.nextAttempt(attempt + 1)
+				r.expect("run_stopped", 0, 0)
+			}
+			r.wantCalls(all + " | " + all + " | " + all)
+			r.services.mu.Lock()
+			r.services.refusal = 0
+			r.services.mu.Unlock()
+			r.expect("", 3, 0)
+		})
+	}
+}
+
+func TestTheBrokersBudgetHoldsAcrossAttempts(t *testing.T) {
+	r := newRig(t).plan(models + provider + terminus + strings.Replace(providerRest, "execution:\n", "execution:\n  budget: {max_tokens: 150}\n", 1))
+	r.expect("budget_exhausted", 2, 0)
+	r.nextAttempt(2)
+	r.expect("budget_exhausted", 2, 0)
+	r.wantCalls(all)
+	r.wantModelRequests(2)
 }

@@ -4,24 +4,28 @@
 // output has taken a heartbeat. Harbor works in a scratch directory, and its files reach the output only as copies in
 // which the secrets are masked. See package layout for what is written.
 //
-// This package sets the order of things. Below it, ledger judges and records the trials, output masks and writes,
-// process starts and stops Harbor, and inference leads an agent to its model.
+// This package sets the order of things. Below it, ledger judges the tries, spool packs and sends them, output masks and
+// writes, process starts and stops Harbor, and inference leads an agent to its model.
 package job
 
 import (
 	"cmp"
 	"context"
-	"os/exec"
+	"os"
+	"slices"
 	"strconv"
-	"sync"
 	"time"
 
+	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/job/budget"
 	"github.com/hfpipe/hfpipe/internal/job/inference"
 	"github.com/hfpipe/hfpipe/internal/job/ledger"
 	"github.com/hfpipe/hfpipe/internal/job/output"
 	"github.com/hfpipe/hfpipe/internal/job/process"
+	"github.com/hfpipe/hfpipe/internal/job/spool"
 	"github.com/hfpipe/hfpipe/internal/remote/anongit"
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
@@ -32,14 +36,15 @@ import (
 // Options say which part of a run to do, and where.
 type Options struct {
 	Run      *plan.Run
-	Wave     string // empty for all
+	Wave     string // a wave or a part; empty for all
 	LoadOnly bool
 
 	Source  string // the extracted bundle or the Git checkout; empty for a package
+	Agents  string // holds the extracted code of each agent that has some, under its id
 	Output  string
 	Scratch string // where a private directory is made; empty is the system's temporary one
 	Mirror  string
-	Harbor  string // the program
+	Harbor  string // the program; empty is the one on PATH, or the pinned release
 	// Grace is how long Harbor has, after SIGTERM, to take its sandboxes down.
 	Grace time.Duration
 
@@ -54,26 +59,30 @@ type Messages interface {
 	Warn(*fault.Error)
 }
 
-// job is one attempt of a controller or a wave.
+// job is one attempt of a controller, a wave or a part.
 type job struct {
 	Options
 	place      layout.Job
 	attempt    layout.Attempt
-	waves      []*ledger.Wave
 	out        *output.Dir
+	spool      *spool.Spool
 	ledger     *ledger.Ledger
-	harbor     process.Setup
+	setup      process.Setup
 	upstreams  inference.Upstreams
+	budget     *budget.Budget
 	retryDelay time.Duration
-	images     map[string]string // docker_image, by task
-	// recalled says that the tries of earlier attempts are in the ledger.
-	recalled bool
 
-	mu sync.Mutex // for the fields below, while calls run side by side
-	// stranded says that results lie in the scratch directory which could not be copied to the output.
-	stranded bool
-	// troubles are the reasons for which trials may have stayed pending.
-	troubles []*fault.Error
+	// What this Job's Harbor makes of its tasks, by name. digests holds only those that differ from the plan's,
+	// and images is nil unless the Job has all tasks of the run.
+	tasks                    map[string]harbor.Task
+	skipped, digests, images map[string]string
+
+	reusables map[string]map[string]plan.Reusable // by Harbor's version, then by trial
+	callCount int
+	warned    map[string]bool
+	// reasons say why trials may have stayed pending.
+	reasons   []*fault.Error
+	summaries []string
 }
 
 // Run does the work and returns the completion marker that it wrote, if it wrote one, beside any reason for a failure.
@@ -83,23 +92,7 @@ func Run(ctx context.Context, options Options) (*layout.Completion, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A run that was deleted and submitted again counts its attempts from 1 again.
-	if err := j.out.Remove(j.place.Completion(j.attempt.Attempt)); err != nil {
-		return nil, err
-	}
-	stopHeartbeat, err := j.startHeartbeat()
-	if err != nil {
-		return nil, err
-	}
-	err = j.work(ctx)
-	summaries, summaryErr := j.summarize(context.WithoutCancel(ctx))
-	stopHeartbeat()
-	if ctx.Err() != nil {
-		counts := j.ledger.Counts()
-		j.Messages.Note("interrupted", "stopped with %d of %d trials kept", counts.Completed, counts.Planned)
-		return nil, ctx.Err()
-	}
-	return j.complete(summaries, j.gather(err, summaryErr))
+	return j.run(ctx)
 }
 
 func newJob(o Options) (j *job, err error) {
@@ -110,8 +103,12 @@ func newJob(o Options) (j *job, err error) {
 		Options: o,
 		place:   layout.Job{RunID: lock.RunID, Wave: o.Wave, LoadOnly: o.LoadOnly},
 		attempt: layout.Attempt{RunID: lock.RunID, Wave: o.Wave, Attempt: 1, JobID: o.Getenv("JOB_ID")},
-		harbor:  process.Setup{Run: o.Run, Environment: o.Run.Manifest.Environment(onHub), Mirror: o.Mirror, Getenv: o.Getenv},
-		images:  map[string]string{},
+		setup: process.Setup{
+			Run: o.Run, Wave: o.Wave, Environment: o.Run.Manifest.Environment(onHub), Mirror: o.Mirror, Getenv: o.Getenv,
+			Source: absolute(o.Source), Agents: absolute(o.Agents), Release: catalog.Release(o.Run.HarborVersion()),
+		},
+		tasks: map[string]harbor.Task{}, skipped: map[string]string{}, digests: map[string]string{},
+		reusables: map[string]map[string]plan.Reusable{}, warned: map[string]bool{},
 	}
 	if text := o.Getenv("HFPIPE_ATTEMPT"); text != "" {
 		if j.attempt.Attempt, err = strconv.Atoi(text); err != nil || j.attempt.Attempt < 1 {
@@ -122,91 +119,115 @@ func newJob(o Options) (j *job, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(anongit.CheckMirror(o.Mirror), j.checkSourceOption()); err != nil {
+	if err := cmp.Or(anongit.CheckMirror(o.Mirror), j.checkSourceOptions()); err != nil {
 		return nil, err
 	}
 	assignments, err := o.Run.Work(o.Wave)
 	if err != nil {
 		return nil, err
 	}
-	j.waves = ledger.Arrange(assignments, lock.Tasks)
+	j.ledger, j.budget = ledger.New(assignments, lock.Tasks, j.place, j.attempt.Attempt), newBudget(o.Run.Budget(o.Wave))
 	j.out = output.New(o.Output, j.secretValues(), o.Messages.Warn)
-	j.ledger = ledger.New(j.waves, lock.SourceLock.Source, j.place, j.attempt.Attempt, j.out, o.Messages.Note)
-	j.upstreams = inference.Upstreams{Getenv: o.Getenv, Retry: policy, Warn: j.out.Warn}
-	j.retryDelay = policy.Delay
+	j.out.Delay, j.retryDelay = policy.Delay, policy.Delay
+	j.spool = &spool.Spool{
+		Out: j.out, Place: j.place, Attempt: j.attempt.Attempt, PlanDigest: lock.PlanDigest,
+		Parent: absolute(cmp.Or(o.Getenv(layout.SpoolVariable), os.TempDir())),
+	}
+	j.upstreams = inference.Upstreams{Getenv: o.Getenv, Retry: policy, Warn: j.out.Warn, Budget: j.budget}
 	return j, nil
 }
 
-func (j *job) work(ctx context.Context) (err error) {
-	if j.Source != "" {
-		if j.harbor.Source, err = fsys.Abs(j.Source); err != nil {
-			return err
-		}
+// absolute leaves "" as it is, and so too a path that cannot be resolved: its first use then says why.
+func absolute(path string) string {
+	if resolved, err := fsys.Abs(path); path != "" && err == nil {
+		return resolved
 	}
-	if err := j.Run.Manifest.Launchable(false); err != nil {
-		return err
+	return path
+}
+
+func (j *job) run(ctx context.Context) (*layout.Completion, error) {
+	past, err := j.readHistory(ctx)
+	if err != nil {
+		return nil, err
 	}
+	j.budget.Spend(past.spentTokens, past.spentUSD)
+	// An attempt can start twice: after a requeue, or when its run was deleted and submitted again.
+	if err := j.out.Remove(j.place.Completion(j.attempt.Attempt)); err != nil {
+		return nil, err
+	}
+	stopHeartbeat, err := j.startHeartbeat(ctx, past.sequence)
+	if err != nil {
+		return nil, err
+	}
+	errs := []error{j.Run.Manifest.Launchable(false)}
+	if errs[0] == nil && j.LoadOnly {
+		errs[0] = j.load(ctx)
+	} else if errs[0] == nil {
+		errs = j.work(ctx, past)
+	}
+	stopHeartbeat()
+	if ctx.Err() != nil {
+		counts := j.ledger.Counts()
+		j.Messages.Note("interrupted", "stopped with %d of %d trials kept", counts.Completed, counts.Planned)
+		return nil, ctx.Err()
+	}
+	return j.complete(ctx, j.gather(errs...))
+}
+
+// work runs the pending trials and sums up all of them. An attempt that fails before it could start a trial leaves the
+// summaries of the one before.
+func (j *job) work(ctx context.Context, past history) []error {
+	if err := j.recall(ctx, past); err != nil {
+		return []error{err}
+	}
+	closeScratch, err := j.openScratch()
+	if err != nil {
+		return []error{err}
+	}
+	defer closeScratch()
+	var errs []error
+	if len(j.pendingGroups()) == 0 {
+		err = j.checkTasks(ctx)
+	} else if err = j.prepare(ctx); err == nil {
+		errs = j.runPending(ctx)
+	}
+	if err == nil {
+		j.summaries, err = j.summarize(ctx)
+	}
+	return append(errs, err)
+}
+
+func (j *job) pendingGroups() []*ledger.Group {
+	return slices.DeleteFunc(slices.Clone(j.ledger.Groups), func(g *ledger.Group) bool { return g.Waiting() == 0 })
+}
+
+func (j *job) runPending(ctx context.Context) []error {
+	j.spool.Saved = func(tries []layout.Try) { j.ledger.Saved(tries, j.Messages.Note) }
+	if err := j.spool.Start(ctx); err != nil {
+		return []error{err}
+	}
+	err := j.excludeUnstartable()
+	if err == nil {
+		err = j.runTrials(ctx)
+	}
+	return []error{err, j.spool.Close()}
+}
+
+// load is all of a load-only run. It has no token with which to ask for an endpoint's address.
+func (j *job) load(ctx context.Context) error {
 	if err := j.checkTasks(ctx); err != nil {
 		return err
 	}
-	if j.LoadOnly {
-		return j.writeConfigs(ctx)
-	}
-	if err := j.ledger.Recall(); err != nil {
-		return err
-	}
-	j.recalled = true
-	if j.ledger.Counts().Pending() == 0 {
-		j.clearLeftovers()
-		return nil
-	}
-	if err := j.prepare(ctx); err != nil {
-		return err
-	}
-	scratch, err := j.openScratch()
-	if err != nil {
-		return err
-	}
-	defer j.closeScratch(scratch)
-	for _, w := range j.waves {
-		if err := j.runWave(ctx, w); err != nil {
-			return err
+	for _, g := range j.ledger.Groups {
+		var baseURL string
+		var err error
+		if b := j.setup.Bind(g.Cell); b.Endpoint == nil {
+			baseURL, err = j.upstreams.Address(ctx, b)
 		}
-	}
-	return nil
-}
-
-// prepare finds all that any call will need, so that the last wave cannot fail for what was missing at the first.
-func (j *job) prepare(ctx context.Context) error {
-	if err := j.checkSecrets(); err != nil {
-		return err
-	}
-	program, err := exec.LookPath(j.Harbor)
-	if err != nil {
-		return fault.Env("harbor_missing", "cannot run Harbor: %w", err).
-			WithHint("install Harbor 0.22 (uv tool install harbor==0.22.0), or submit with --load-only")
-	}
-	if j.harbor.Program, err = fsys.Abs(program); err != nil {
-		return err
-	}
-	for _, c := range ledger.Calls(j.waves) {
-		if _, err := j.upstreams.Find(ctx, c.Cell); err != nil {
-			return err
+		if err == nil {
+			_, err = j.writeConfig(ctx, j.newCall(g), baseURL)
 		}
-	}
-	return nil
-}
-
-// writeConfigs is the end of a load-only run. It has no token with which to ask for an endpoint's address.
-func (j *job) writeConfigs(ctx context.Context) (err error) {
-	for _, c := range ledger.Calls(j.waves) {
-		baseURL := ""
-		if c.Cell.Provider() != nil {
-			if baseURL, err = j.upstreams.Find(ctx, c.Cell); err != nil {
-				return err
-			}
-		}
-		if _, err := j.writeConfig(c, baseURL); err != nil {
+		if err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -77,9 +76,9 @@ func TestNothingStartsWithoutAllThatItNeeds(t *testing.T) {
 		"endpoint_not_running": func(r *rig) { r.services.set("paused", 0) },
 		"endpoint_not_found":   func(r *rig) { r.env["HF_TOKEN"] = "another-secret-77aa" },
 		"usage":                func(r *rig) { r.env["HFPIPE_ENDPOINTS_URL"] = strings.Replace(r.services.URL, "//", "//me:pw@", 1) },
-		"no_docker_image": func(r *rig) {
-			harbortest.MinimalTask().Write(r.T, filepath.Join(r.Source, "plain"))
-			r.plan(oracle + "execution: {environment: hf-sandbox}")
+		"masking_breaks_results": func(r *rig) {
+			r.env["USE_AUTH"] = "null"
+			r.plan(oracle + "execution: {verifier: {secrets: [USE_AUTH]}}")
 		},
 	} {
 		t.Run(code, func(t *testing.T) {
@@ -90,6 +89,15 @@ func TestNothingStartsWithoutAllThatItNeeds(t *testing.T) {
 			r.wantNowhere(r.env["HF_TOKEN"], "me:pw")
 		})
 	}
+}
+
+func TestATaskThatCannotStartFailsAlone(t *testing.T) {
+	r := newRig(t)
+	harbortest.Files{"primes/task.toml": "[verifier.env]\nKEY = '${UNSET}'"}.Write(t, r.Source)
+	if marker := r.plan(oracle).expect("trial_failed", 2, 1); !strings.Contains(marker.Problems[0].Message, "UNSET") {
+		t.Errorf("got %+v", marker.Problems)
+	}
+	r.wantCalls("hello word-count")
 }
 
 func TestWrongCallsWriteNothing(t *testing.T) {
@@ -118,30 +126,6 @@ func TestAnOutputThatCannotBeWrittenStartsNothing(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	r.wantCalls("")
-}
-
-func TestResultsThatTheOutputRefusesAreNotDeleted(t *testing.T) {
-	r := newRig(t, control.Fault{Kind: control.Pause, Task: "hello"}).plan(oracle)
-	_, wait := r.start()
-	r.double.AwaitHang(t)
-	r.must(os.WriteFile(r.path(r.place().ResultsDir()), nil, 0o644))
-	r.double.Resume(t)
-	err := wait()
-	left, _ := fs.Glob(os.DirFS(r.Scratch), "*/jobs/*/hello*/result.json")
-	if fault.CodeOf(err) != "output_failed" || len(left) != 1 || !strings.Contains(r.said.String(), "[results_stranded]") {
-		t.Fatalf("got %v with %v\n%s", err, left, r.said)
-	}
-
-	// Another Job leaves them alone, and this one clears them once it has all its trials.
-	own := r.Output
-	r.Output += "2"
-	_, err = Run(t.Context(), r.Options)
-	r.must(err)
-	_, err = os.Stat(filepath.Join(r.Scratch, left[0]))
-	r.must(err)
-	r.Output = own
-	r.must(os.Remove(r.path(r.place().ResultsDir())))
-	r.rerun(3)
 }
 
 func TestLoadOnlyNeedsNoSecretAndIsNotTheRun(t *testing.T) {

@@ -3,32 +3,100 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/eval/collect"
+	"github.com/hfpipe/hfpipe/internal/results"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 // controllers are the evidence's names for the targets.
-var controllers = map[string]string{"local": "local", "ssh": "ssh", "hf": "hf-job"}
+var controllers = map[string]string{"local": "local", "ssh": "ssh", "slurm": "slurm", "hf": "hf-job"}
 
-// summarize writes the evidence of each execution, from the masked copies, and returns the names of the files.
-// An attempt that did not get as far as the kept trials leaves the summaries of the one before.
-func (j *job) summarize(ctx context.Context) (names []string, err error) {
-	if !j.recalled {
-		return nil, nil
+func (j *job) summaryFolder() results.Folder {
+	return results.Folder{Dir: filepath.Join(j.setup.WorkDir, "results"), RunID: j.place.RunID}
+}
+
+// announce gives each execution a summary without trials, unless it has one, so that a fetch during the run knows the plan.
+func (j *job) announce(ctx context.Context) error {
+	_, err := j.writeSummaries(ctx, func(name string) bool {
+		info, err := os.Lstat(j.out.Path(name))
+		return err != nil || info.Size() == 0
+	})
+	return err
+}
+
+// summarize writes the evidence of each execution, and returns the names of the files. It reads the output as a fetch
+// does, so the two agree, even if a second Job has written there.
+func (j *job) summarize(ctx context.Context) ([]string, error) {
+	recorded, err := j.readTries(ctx)
+	if err != nil {
+		return nil, err
 	}
-	version := j.ledger.HarborVersion()
-	for id, cell := range j.ledger.Executions {
+	local := j.summaryFolder()
+	if err := j.copyLoose(local, recorded); err != nil {
+		return nil, blameScratch(err)
+	}
+	unpacker := results.Unpacker{Open: j.folder().Open, Dest: local, Only: isEvidence, Warn: func(*fault.Error) {}}
+	if err := unpacker.Unpack(context.WithoutCancel(ctx), results.Trials(recorded)); err != nil {
+		return nil, err
+	}
+	return j.writeSummaries(ctx, func(string) bool { return true })
+}
+
+// isEvidence reports whether a summary can depend on a member of a try. An agent's logs and artifacts are most of its bytes.
+func isEvidence(name string) bool {
+	if step, inStep := strings.CutPrefix(name, "steps/"); inStep {
+		_, name, _ = strings.Cut(step, "/")
+	}
+	return !strings.Contains(name, "/") || name == "artifacts/manifest.json" || strings.HasPrefix(name, "verifier/")
+}
+
+// copyLoose copies the tries that the first release wrote, which lie in no archive.
+func (j *job) copyLoose(to results.Folder, recorded []layout.Try) error {
+	dirs := map[string]bool{}
+	for _, try := range recorded {
+		if try.Batch == "" {
+			dirs[j.place.TriesDir()], dirs[try.Dir] = true, true
+		}
+	}
+	delete(dirs, "")
+	for dir := range dirs {
+		if err := os.CopyFS(to.Path(dir), os.DirFS(j.out.Path(dir))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) writeSummaries(ctx context.Context, wanted func(name string) bool) (names []string, err error) {
+	version, digests := j.ledger.Ran()
+	maps.Copy(digests, j.digests)
+	done := map[string]bool{}
+	for _, g := range j.ledger.Groups {
+		name := j.place.Summary(g.Execution)
+		if done[name] || !wanted(name) {
+			continue
+		}
+		done[name] = true
 		summary, err := collect.Execution{
-			Run: j.Run, Cell: cell, Images: j.images, HarborVersion: version,
-			Environment: j.harbor.Environment.Type, Controller: cmp.Or(controllers[j.Getenv("HFPIPE_TARGET")], j.Getenv("HFPIPE_CONTROLLER")),
-		}.Summary(ctx, j.out.Path(j.place.Results(id)), j.out.Redactor())
+			Run: j.Run, Cell: g.Cell, Environment: j.setup.Environment.Type, Images: j.images,
+			HarborVersion: cmp.Or(version, string(j.setup.Release)),
+			Controller:    cmp.Or(controllers[j.Getenv("HFPIPE_TARGET")], j.Getenv("HFPIPE_CONTROLLER")),
+		}.Summary(context.WithoutCancel(ctx), j.summaryFolder().Path(j.place.Results(g.Execution)), j.out.Redactor())
 		if err == nil {
-			err = j.out.Write(j.place.Summary(id), summary)
+			err = j.out.Write(ctx, name, summary)
 		}
 		if err != nil {
 			return names, err
 		}
-		names = append(names, j.place.Summary(id))
+		names = append(names, name)
 	}
 	return names, nil
 }

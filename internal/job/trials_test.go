@@ -1,17 +1,22 @@
 package job
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"math"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
@@ -21,48 +26,30 @@ import (
 
 const all = "hello primes word-count"
 
-func TestEachCallIsOneShardAndAttempt(t *testing.T) {
+func TestACallRunsAllTrialsOfAnExecutionInAWave(t *testing.T) {
 	r := newRig(t).plan("matrix: {agents: [{id: a, name: oracle}, {id: b, name: nop}]}\nexecution: {attempts: 2, max_trials_per_shard: 4, max_shards_per_wave: 3}")
 	marker := r.expect("", 12, 0)
-	r.wantCalls(all + " | hello | primes word-count | " + all + " | hello | primes word-count")
+	r.wantCalls(all + " " + all + " | " + all + " hello | primes word-count")
 	for i, mean := range []float64{1, 0} {
-		if s := r.summary(marker.Summaries[i]); s.Discovered != 6 || *s.Metrics["reward"] != mean || s.Context.Runtime.HarborVersion != "0.22.0" {
+		if s := r.summary(marker.Summaries[i]); s.Discovered != 6 || *s.Metrics["reward"] != mean || s.Context.Runtime.HarborVersion == "" {
 			t.Errorf("summary %d: %+v", i, s)
 		}
 	}
-	for _, name := range r.glob("trials/*") {
-		r.must(clitest.Conforms("trial-try", r.read(name)))
+	if p := marker.Progress; p.Rewards != 12 || math.Abs(p.MeanReward-0.5) > 1e-9 {
+		t.Errorf("got %+v", p)
 	}
+	for _, name := range r.glob("batches/*.json") {
+		r.must(clitest.Conforms("batch", r.read(name)))
+	}
+	r.must(clitest.Conforms("trial-try", []byte(r.fetched("trials/*")[0])))
 	r.must(clitest.Conforms("heartbeat", r.read(r.place().Heartbeat(1))))
-	if got := len(r.glob("results/*/*/verifier/reward.txt")); got != 12 {
+	if got := len(r.fetched("results/*/*/verifier/reward.txt")); got != 12 {
 		t.Errorf("%d rewards are in the results", got)
 	}
 	for _, name := range []string{"config.json", "harbor.log", "job/result.json", "job/lock.json", "job/job.log"} {
-		if got := len(r.glob("attempt-1/calls/*/" + name)); got != 6 {
+		if got := len(r.glob("attempt-1/calls/*/" + name)); got != 3 {
 			t.Errorf("%d calls have %s", got, name)
 		}
-	}
-}
-
-func TestAttemptsRunSideBySideUpToTheConcurrency(t *testing.T) {
-	r := newRig(t, control.Fault{Kind: control.Pause, Task: "primes"})
-	r.plan("  task_names: [hello, primes]\n" + models + endpoint + terminus + "execution: {attempts: 4, concurrent_trials: 5}")
-	_, wait := r.start()
-	r.await("two calls that are halfway", func() bool { return len(r.glob("trials/*")) >= 2 })
-	r.wantCalls("hello primes | hello primes") // a third would make six trials at once
-	if a, b := r.harborEnv(0), r.harborEnv(1); a["OPENAI_BASE_URL"] != b["OPENAI_BASE_URL"] || a["HOME"] == b["HOME"] {
-		t.Errorf("they must share the lease and not the home:\n%v\n%v", a, b)
-	}
-	r.double.Resume(t)
-	r.must(wait())
-	r.wantModelRequests(8)
-}
-
-func TestAMismatchStopsTheCallsBesideIt(t *testing.T) {
-	r := newRig(t, control.Fault{Kind: control.WrongDigest, Times: 1}, control.Fault{Kind: control.Hang})
-	r.plan("  task_names: [hello]\n"+oracle+"execution: {attempts: 3, concurrent_trials: 2}").expect("task_digest_mismatch", 0, 0)
-	if calls := r.double.Calls(t); len(calls) > 2 {
-		t.Errorf("%d calls began", len(calls))
 	}
 }
 
@@ -82,8 +69,7 @@ func TestMarkerIsWrittenLast(t *testing.T) {
 func TestInfrastructureFailuresAreTriedThreeTimes(t *testing.T) {
 	t.Parallel()
 	for kind, code := range map[control.Kind]string{
-		control.Exception: "trial_exception", control.StepException: "trial_exception", control.NoReward: "no_reward",
-		control.MissingTrial: "trial_missing", control.CutJSON: "result_unreadable",
+		control.Exception: "trial_exception", control.MissingTrial: "trial_missing", control.CutJSON: "result_unreadable",
 	} {
 		t.Run(string(kind)+" twice", func(t *testing.T) {
 			r := newRig(t, control.Fault{Kind: kind, Task: "primes", Times: 2}).plan(oracle)
@@ -96,7 +82,7 @@ func TestInfrastructureFailuresAreTriedThreeTimes(t *testing.T) {
 		t.Run(string(kind)+" three times", func(t *testing.T) {
 			r := newRig(t, control.Fault{Kind: kind, Task: "primes", Times: 3}).plan(oracle)
 			marker := r.expect("trial_failed", 2, 1)
-			if try, err := layout.ParseTry(r.read(r.glob("trials/*.3.json")[0])); err != nil || try.Problem.Code != code {
+			if try, err := layout.ParseTry([]byte(r.fetched("trials/*.3.json")[0])); err != nil || try.Problem.Code != code {
 				t.Errorf("got %+v, %v", try.Problem, err)
 			}
 			if s := r.summary(marker.Summaries[0]); s.Valid != 2 || s.Planned != 3 {
@@ -107,6 +93,27 @@ func TestInfrastructureFailuresAreTriedThreeTimes(t *testing.T) {
 			r.wantCalls(all + " | primes | primes")
 		})
 	}
+}
+
+func TestOnlyRetryFailedRunsATrialWithoutAScoreAgain(t *testing.T) {
+	r := newRig(t, control.Fault{Kind: control.NoReward, Task: "hello", Times: 1}, control.Fault{Kind: control.Exception, Task: "primes", Times: 4}).plan(oracle)
+	marker := r.expect("trial_failed", 1, 2)
+	if p := marker.Progress; fmt.Sprint(p.FailedTasks, p.FailedTries, p.Exceptions) != "[hello primes] 4 map[EnvironmentStartTimeoutError:3]" || !strings.Contains(marker.Problems[0].Hint, "retry --failed") {
+		t.Errorf("got %+v", marker)
+	}
+	r.wantTries("hello:u primes:rrr word-count:s")
+
+	// The attempt that was to run them fails first, and a plain retry continues it.
+	program := r.Harbor
+	r.Harbor, r.env[layout.RetryFailedVariable] = "no-such-program", "1"
+	r.nextAttempt(2)
+	r.expect("harbor_missing", 1, 0)
+	r.Harbor, r.env[layout.RetryFailedVariable] = program, ""
+	r.nextAttempt(3)
+	if s := r.summary(r.expect("", 3, 0).Summaries[0]); s.Discovered != 3 || s.Valid != 3 {
+		t.Errorf("got %+v", s)
+	}
+	r.wantTries("hello:us primes:rrrrs word-count:s")
 }
 
 func TestAnAgentThatFailsGetsNoSecondChance(t *testing.T) {
@@ -129,9 +136,8 @@ func TestAResultOfSomethingElseEndsTheJob(t *testing.T) {
 			if fault.CodeOf(err) != code || fault.KindOf(err) != fault.Rejected || marker.OK() || !strings.Contains(err.Error(), "word-count") {
 				t.Fatalf("got %+v, %v", marker, err)
 			}
-			r.wantCalls(all)
-			// A sweep may have kept the first of two before the second began.
-			if kept := r.glob("results/*/word-count*"); len(kept) > 0 && kind != control.ExtraTrial || len(kept) > 1 {
+			r.wantCalls(all + " " + all)
+			if kept := r.fetched("results/*/word-count*"); len(kept) > 0 && kind != control.ExtraTrial || len(kept) > 2 {
 				t.Errorf("%v counts", kept)
 			}
 		})
@@ -152,7 +158,7 @@ func TestACrashCostsNoTries(t *testing.T) {
 	r.setFaults(control.Fault{Kind: control.Crash, Times: 2})
 	r.nextAttempt(2)
 	r.expect("", 3, 0)
-	r.wantCalls(all + strings.Repeat(" | primes word-count", 5))
+	r.wantCalls(all + strings.Repeat(" | primes word-count", 6))
 }
 
 func TestAMarkerNamesTheLastThreeFailedCalls(t *testing.T) {
@@ -160,7 +166,7 @@ func TestAMarkerNamesTheLastThreeFailedCalls(t *testing.T) {
 	j, err := newJob(r.Options)
 	r.must(err)
 	for i, want := range []string{"0", "0 1", "0 1 2", "1 2 3"} {
-		j.trouble(fault.Env("harbor_failed", "%d", i))
+		j.explain(fault.Env("harbor_failed", "%d", i))
 		if got := strings.ReplaceAll(j.gather().Error(), "\n", " "); got != want+" 3 of 3 trials are still pending" {
 			t.Errorf("got %q, want %s", got, want)
 		}
@@ -173,9 +179,7 @@ func TestAKilledHarborCostsTheTrialItWasRunning(t *testing.T) {
 	r.must(syscall.Kill(r.double.AwaitHang(t), syscall.SIGKILL))
 	r.must(wait())
 	r.wantCalls(all + " | primes word-count")
-	if second := r.glob("trials/*.2.json"); len(second) != 1 {
-		t.Errorf("second tries: %v", second)
-	}
+	r.wantTries("hello:s primes:rs word-count:s")
 }
 
 func TestInterruptionKeepsWhatFinished(t *testing.T) {
@@ -189,16 +193,13 @@ func TestInterruptionKeepsWhatFinished(t *testing.T) {
 			if err := stop(); !errors.Is(err, context.Canceled) {
 				t.Fatal(err)
 			}
-			if syscall.Kill(pid, 0) == nil || len(r.glob("*/complete.json")) > 0 || len(r.glob("trials/*")) != 1 || len(r.glob("results/*/summary.json")) != 1 {
-				t.Fatalf("Harbor must be gone, with one try, a summary and no marker: %v", r.glob("*/*"))
+			if syscall.Kill(pid, 0) == nil || len(r.glob("*/complete.json")) > 0 || len(r.glob("results/*/summary.json")) != 1 {
+				t.Fatalf("Harbor must be gone, with a summary and no marker: %v", r.glob("*/*"))
 			}
-			kept := r.glob("results/*/hello*")
 			r.nextAttempt(2)
 			r.expect("", 3, 0)
 			r.wantCalls(all + " | primes word-count")
-			if now := r.glob("results/*/hello*"); len(kept) != 1 || len(now) != 1 || now[0] != kept[0] {
-				t.Errorf("kept %v, then %v", kept, now)
-			}
+			r.wantTries("hello:s primes:vs word-count:s")
 		})
 	}
 }
@@ -212,8 +213,9 @@ func TestTrialsAndHeartbeatReachTheOutputWhileHarborRuns(t *testing.T) {
 		beat, err := layout.ParseHeartbeat(r.read(r.place().Heartbeat(1)))
 		return err == nil && beat.Trials.Completed == 2 && beat.JobID == "job-7" && !beat.Stale(time.Now())
 	})
-	if kept := r.glob("results/*/*/result.json"); len(kept) != 2 {
-		t.Errorf("got %v", kept)
+	r.wantTries("hello:s primes:s")
+	if s := r.summary(r.glob("results/*/summary.json")[0]); s.Planned != 3 {
+		t.Errorf("the plan is not in the output yet: %+v", s)
 	}
 	r.double.Resume(t)
 	r.must(wait())
@@ -224,12 +226,12 @@ func TestHeartbeatGoesOnWithoutProgress(t *testing.T) {
 	r.Options.Run.Lock.Controller.HeartbeatSeconds = 1
 	r.start()
 	r.double.AwaitHang(t)
-	times := map[time.Time]bool{}
+	seen := map[int]bool{}
 	r.await("two heartbeats", func() bool {
 		if beat, err := layout.ParseHeartbeat(r.read(r.place().Heartbeat(1))); err == nil {
-			times[beat.Time] = true
+			seen[beat.Sequence] = true
 		}
-		return len(times) == 2
+		return len(seen) == 2
 	})
 }
 
@@ -240,22 +242,23 @@ func TestWaveTimeout(t *testing.T) {
 	}
 }
 
-func TestRecoveryFromWhatAKilledJobLeft(t *testing.T) {
+func TestOnlyTheLostTriesOfADamagedArchiveRunAgain(t *testing.T) {
 	r := newRig(t).plan(oracle)
 	r.expect("", 3, 0)
-	for _, name := range r.glob("trials/*") {
-		switch try, _ := layout.ParseTry(r.read(name)); try.TaskName {
-		case "hello": // killed while it wrote the record
-			r.must(os.Truncate(r.path(name), 40))
-		case "primes": // the record arrived and the result did not
-			r.must(os.Truncate(r.path(path.Join(try.Dir, harbor.ResultName)), 40))
+	for _, trial := range r.trials() {
+		if files := trial.Counted.Files; trial.Counted.TaskName == "primes" {
+			archive := r.read(files.Archive)
+			archive[files.Offset+files.Bytes/2] ^= 1
+			r.must(os.WriteFile(r.path(files.Archive), archive, 0o600))
 		}
 	}
+	truncated, _ := r.place().Batch("truncated")
+	r.must(os.WriteFile(r.path(truncated), r.read(r.glob("batches/*.json")[0])[:40], 0o600))
 	r.nextAttempt(2)
 	if s := r.summary(r.expect("", 3, 0).Summaries[0]); s.Discovered != 3 || s.Valid != 3 {
 		t.Errorf("got %+v", s)
 	}
-	r.wantCalls(all + " | hello primes")
+	r.wantCalls(all + " | primes")
 
 	// With nothing pending, it needs no Harbor, and the summary stays the same.
 	before := r.read(r.glob("results/*/summary.json")[0])
@@ -269,29 +272,72 @@ func TestRecoveryFromWhatAKilledJobLeft(t *testing.T) {
 	}
 }
 
-func TestARerunClearsWhatAKillHasCut(t *testing.T) {
-	r := newRig(t, control.Fault{Kind: control.Exception, Task: "hello", Times: 1}).plan("  task_names: [hello]\n" + oracle)
-	r.expect("", 1, 0)
-	calls := r.glob("attempt-1/calls/*")
-	r.must(os.Remove(r.path(path.Join(calls[0], layout.LogName))))
-	cut := []string{r.place().Heartbeat(1), r.place().Completion(1), path.Join(calls[0], layout.ConfigName), path.Join(calls[0], "job/job.log")}
-	for _, name := range cut {
-		r.must(os.Truncate(r.path(name), 5))
-	}
-	harbortest.Files{scratchPrefix + "KILLED/file": "", "hf-harbor-mine/file": ""}.Write(t, r.Scratch)
+func TestOutputOfTheFirstReleaseIsContinuedByTodaysRules(t *testing.T) {
+	r := newRig(t)
+	archive, err := txtar.ParseFile("testdata/first-release.txtar")
+	r.must(err)
+	r.must(os.RemoveAll(r.Source))
+	r.must(txtar.Write(archive, filepath.Dir(r.Source)))
 	r.nextAttempt(2)
+	if s := r.summary(r.plan(oracle).expect("trial_failed", 3, 1).Summaries[0]); s.Planned != 4 || s.Valid != 3 {
+		t.Errorf("got %+v", s)
+	}
+	r.wantCalls("d")
+}
+
+func TestTwoJobsOnOneOutputCountEachTrialOnce(t *testing.T) {
+	r := newRig(t, control.Fault{Kind: control.Pause, Task: "hello", Times: 1}).plan(oracle)
+	_, wait := r.start()
+	r.double.AwaitHang(t)
 	_, err := Run(t.Context(), r.Options)
 	r.must(err)
-	for _, name := range cut {
-		if _, err := os.Stat(r.path(name)); err == nil {
-			t.Errorf("%s is left", name)
+	r.double.Resume(t)
+	r.must(wait())
+	r.wantTries("hello:ss primes:ss word-count:ss")
+	if s := r.summary(r.glob("results/*/summary.json")[0]); s.Discovered != 3 || s.Valid != 3 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestEachPartLoadsAndRunsOnlyItsTasks(t *testing.T) {
+	r := newRig(t)
+	r.planning.Jobs = 2
+	r.plan(oracle + "execution: {attempts: 2}").Wave = "part-2"
+	r.must(os.RemoveAll(filepath.Join(r.Source, "hello")))
+	r.expect("", 3, 0)
+	r.wantCalls("primes word-count word-count")
+}
+
+func TestCarriedTrialsNeedNoHarbor(t *testing.T) {
+	r := newRig(t).plan(oracle)
+	r.expect("", 3, 0)
+	old, oldRun := r.folder(), r.Options.Run
+	byTask := map[string]layout.Try{}
+	for _, trial := range r.trials() {
+		try := *trial.Counted
+		if key := oldRun.Reusables("docker", try.HarborVersion)[try.TrialID].Key.Digest(); try.ReuseKey != key {
+			t.Errorf("its key is %q, want %s", try.ReuseKey, key)
 		}
+		byTask[try.TaskName] = try
 	}
-	if try, whole := r.glob("*/calls/*-r1/job/hello*/exception.txt"), r.glob("*/calls/*-r2/job/job.log"); len(try) != 1 || len(whole) != 1 {
-		t.Errorf("a recorded try and a whole call must stay: %v, %v", try, whole)
+
+	r.plan("  task_names: [hello, primes]\n" + oracle).Harbor = "no-such-program"
+	var carried []layout.Try
+	for _, planned := range r.Options.Run.Lock.Executions[0].Shards[0].Trials {
+		try := byTask[planned.TaskName]
+		try.TrialID, try.TrialDigest, try.ExecutionID = planned.ID, planned.Digest, r.Options.Run.Lock.Executions[0].ID
+		carried = append(carried, try)
 	}
-	if left, _ := os.ReadDir(r.Scratch); len(left) != 1 || left[0].Name() != "hf-harbor-mine" {
-		t.Errorf("the scratch directory holds %v", left)
+	var packed bytes.Buffer
+	batch, err := results.Write(t.Context(), &packed, old.Open, r.Options.Run.Lock.PlanDigest, carried)
+	r.must(err)
+	text, err := json.Marshal(batch)
+	r.must(err)
+	record, archive := r.place().Batch("reused")
+	harbortest.Files{record: string(text), archive: packed.String()}.Write(t, r.Output)
+	r.must(os.RemoveAll(old.Dir))
+	if marker := r.expect("", 2, 0); marker.Progress.Reused != 2 || r.summary(marker.Summaries[0]).Valid != 2 {
+		t.Errorf("got %+v", marker)
 	}
 }
 
@@ -300,9 +346,9 @@ func TestOutputOfAnotherPlanIsLeftAlone(t *testing.T) {
 	r.expect("", 3, 0)
 	runID := r.Options.Run.Lock.RunID
 	r.plan("  task_names: [hello]\n" + oracle).Options.Run.Lock.RunID = runID
-	r.expect("foreign_output", 0, 0)
-	if kept := r.glob("results/*/*/result.json"); len(kept) != 3 {
-		t.Errorf("got %v", kept)
+	before := r.read(r.place().Completion(1))
+	if _, err := Run(t.Context(), r.Options); fault.CodeOf(err) != "foreign_output" || !bytes.Equal(before, r.read(r.place().Completion(1))) {
+		t.Errorf("got %v, and the marker %s", err, r.read(r.place().Completion(1)))
 	}
 }
 

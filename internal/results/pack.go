@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"os"
@@ -121,34 +122,43 @@ func (f *frameWriter) addFile(source string, header *tar.Header) error {
 		return err
 	}
 	content := func() io.Reader { return io.NewSectionReader(file, 0, info.Size()) }
-	raw, masked, stored := newDigester(), new(meter.Count), newDigester()
-	if err := f.copyMasked(masked, io.TeeReader(content(), raw)); err != nil {
+	size, stored := new(meter.Count), newDigester()
+	masked, err := CopyMasked(size, content(), f.Mask)
+	if err != nil {
 		return err
 	}
-	header.Typeflag, header.Size = tar.TypeReg, int64(*masked)
+	header.Typeflag, header.Size = tar.TypeReg, int64(*size)
 	if err := f.tar.WriteHeader(header); err != nil {
 		return err
 	}
-	err = f.copyMasked(io.MultiWriter(f.tar, stored), content())
-	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && stored.n != int64(*masked) {
+	_, err = CopyMasked(io.MultiWriter(f.tar, stored), content(), f.Mask)
+	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && stored.n != header.Size {
 		return fault.Env("file_changed", "it changed while it was packed").At(header.Name)
 	} else if err != nil {
 		return err
 	}
-	if raw.sum() != stored.sum() {
-		f.Warn(fault.Reject("secret_masked", "held a secret, which is masked in this copy").At(header.Name).
-			WithHint("the task or the agent saw that value; replace it if you do not trust them"))
+	if masked {
+		f.Warn(SecretMasked(header.Name))
 	}
 	f.sums.WriteString(sumLine(stored.sum(), header.Name))
 	return nil
 }
 
-func (f *frameWriter) copyMasked(w io.Writer, r io.Reader) error {
-	masker := f.Mask.Writer(w)
-	if _, err := pump(masker, r); err != nil {
-		return err
+// CopyMasked copies r to w through a mask, and reports whether that changed anything.
+func CopyMasked(w io.Writer, r io.Reader, mask *redact.Redactor) (masked bool, err error) {
+	var read, written maphash.Hash
+	written.SetSeed(read.Seed())
+	masker := mask.Writer(io.MultiWriter(w, &written))
+	if _, err = pump(masker, io.TeeReader(r, &read)); err == nil {
+		err = masker.Close()
 	}
-	return masker.Close()
+	return read.Sum64() != written.Sum64(), err
+}
+
+// SecretMasked is the warning for a file that [CopyMasked] changed.
+func SecretMasked(name string) *fault.Error {
+	return fault.Reject("secret_masked", "held a secret, which is masked in this copy").At(name).
+		WithHint("the task or the agent saw that value; replace it if you do not trust them")
 }
 
 // finish leaves the tar open, so that the next frame continues it.

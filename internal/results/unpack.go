@@ -1,6 +1,7 @@
 package results
 
 import (
+	"archive/tar"
 	"bytes"
 	"cmp"
 	"context"
@@ -31,6 +32,8 @@ type Unpacker struct {
 	Warn func(*fault.Error)
 	// Progress, if set, is told how many bytes of the archives have been unpacked.
 	Progress func(done, total int64)
+	// Only, if set, chooses the members of each try, as a [Visitor] names them. Such a folder is not for Harbor.
+	Only func(name string) bool
 
 	mu          sync.Mutex
 	done, total int64
@@ -54,8 +57,10 @@ func (u *Unpacker) Unpack(ctx context.Context, trials []Trial) error {
 	if err := u.extract(ctx, missing); err != nil {
 		return err
 	}
-	if err := u.Dest.WriteHarborJobs(ctx); err != nil {
-		return err
+	if u.Only == nil {
+		if err := u.Dest.WriteHarborJobs(ctx); err != nil {
+			return err
+		}
 	}
 	return u.damage.Err()
 }
@@ -162,7 +167,13 @@ func (u *Unpacker) extractTry(decoder *zstd.Decoder, frame io.Reader, t *layout.
 	if err := os.Mkdir(e.dir, 0o777); err != nil {
 		return err
 	}
-	if err := walkFrame(decoder, frame, t.Files, e.visit); err != nil {
+	err := walkFrame(decoder, frame, t.Files, func(name string, header *tar.Header, content io.Reader) error {
+		if u.Only != nil && !u.Only(name) {
+			return nil
+		}
+		return e.visit(name, header, content)
+	})
+	if err != nil {
 		return err
 	}
 	target := u.Dest.Path(t.Dir)

@@ -1,113 +1,131 @@
 package ledger
 
 import (
-	"fmt"
 	"slices"
 
+	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
-	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
-// trial is a planned trial and the tries that it has had.
-type trial struct {
-	*plan.Trial
-	execution *plan.Execution
-	cell      manifest.Cell
-	tries     []layout.Try
+// Group is the trials that one start of Harbor can run: they share a wave's time limit, an agent and a verifier config.
+type Group struct {
+	Wave, Execution string
+	WaveIndex       int // the wave's place in the Job
+	Cell            manifest.Cell
+	Judged          bool
+
+	waiting []*trial // pending, and in no call
 }
 
-func (t *trial) completed() bool { return len(t.tries) > 0 && t.last().Problem == nil }
-func (t *trial) failed() bool    { return len(t.tries) >= layout.MaxTries && !t.completed() }
-func (t *trial) pending() bool   { return !t.completed() && !t.failed() }
+// Waiting returns how many of its trials are pending and in no call.
+func (g *Group) Waiting() int { return len(g.waiting) }
 
-func (t *trial) last() *layout.Try { return &t.tries[len(t.tries)-1] }
-
-func (t *trial) String() string {
-	return fmt.Sprintf("%s (%s, attempt %d)", fault.Quote(t.TaskName), t.cell.Agent.ID, t.Attempt)
-}
-
-// Call is one run of Harbor. Harbor records no attempt number and has one verifier config, so a call holds the trials
-// of one shard and attempt, all with the judge or all without. A task then names its trial.
+// Call is one start of Harbor.
 type Call struct {
-	Name   string
-	Cell   manifest.Cell
-	Judged bool
-	trials []*trial
+	Name string
+	*Group
+
+	size int
+	// unclaimed holds the trials for which Harbor has made no folder yet, by task and then by attempt.
+	unclaimed map[string][]*trial
+}
+
+// Take moves the group's waiting trials into a call.
+func (g *Group) Take(name string) *Call {
+	c := &Call{Name: name, Group: g, size: len(g.waiting), unclaimed: map[string][]*trial{}}
+	slices.SortStableFunc(g.waiting, func(a, b *trial) int { return a.Attempt - b.Attempt })
+	for _, t := range g.waiting {
+		c.unclaimed[t.TaskName] = append(c.unclaimed[t.TaskName], t)
+	}
+	g.waiting = nil
+	return c
 }
 
 // Size returns the number of its trials.
-func (c *Call) Size() int { return len(c.trials) }
+func (c *Call) Size() int { return c.size }
 
-// Tasks names its trials.
-func (c *Call) Tasks() []string {
-	tasks := make([]string, len(c.trials))
-	for i, t := range c.trials {
-		tasks[i] = t.TaskName
+// Attempts says how often each task is to run. It holds until Harbor has started.
+func (c *Call) Attempts() map[string]int {
+	attempts := make(map[string]int, len(c.unclaimed))
+	for task, trials := range c.unclaimed {
+		attempts[task] = len(trials)
 	}
-	return tasks
+	return attempts
 }
 
-// Wave is the calls that share a time limit.
-type Wave struct {
-	ID    string
-	calls []*Call // as if no trial had finished
+// claim returns the trial that Harbor has begun for a task, or nil. Harbor records no attempt number, so attempts are
+// numbered in the order in which they are first seen, before anything is known of their outcome.
+func (c *Call) claim(task string) *trial {
+	trials := c.unclaimed[task]
+	if len(trials) == 0 {
+		return nil
+	}
+	c.unclaimed[task] = trials[1:]
+	return trials[0]
 }
 
-// Arrange cuts the assignments of a Job into calls.
-func Arrange(assignments []plan.Assignment, tasks []plan.Task) (waves []*Wave) {
-	judged := make(map[string]bool, len(tasks))
-	for _, task := range tasks {
-		judged[task.Name] = task.Judged
-	}
-	for _, a := range assignments {
-		if len(waves) == 0 || waves[len(waves)-1].ID != a.Wave.ID {
-			waves = append(waves, &Wave{ID: a.Wave.ID})
-		}
-		w := waves[len(waves)-1]
-		type key struct {
-			attempt int
-			judged  bool
-		}
-		calls := map[key]*Call{}
-		for i := range a.Shard.Trials {
-			t := &trial{Trial: &a.Shard.Trials[i], execution: a.Execution, cell: a.Cell}
-			k := key{t.Attempt, judged[t.TaskName]}
-			if calls[k] == nil {
-				calls[k] = &Call{Name: fmt.Sprintf("%s-a%d", a.Shard.ID, k.attempt), Cell: a.Cell, Judged: k.judged}
-				if k.judged {
-					calls[k].Name += "-judged"
-				}
-				w.calls = append(w.calls, calls[k])
-			}
-			calls[k].trials = append(calls[k].trials, t)
-		}
-	}
-	return waves
+// Finding is a try that has been judged and is not yet recorded.
+type Finding struct {
+	// Try lacks the problem and the files.
+	Try layout.Try
+	// Problem says why it has no score.
+	Problem *fault.Error
+	// Mismatch says that Harbor ran something else than was planned.
+	Mismatch bool
+	// Dir holds Harbor's files, if there are any, and Agent is when its agent ran.
+	Dir   string
+	Agent []Window
+
+	trial *trial
 }
 
-// Pending returns the calls for the wave's pending trials, named for a round and cut where the cell changes.
-func (w *Wave) Pending(round int) (cells [][]*Call) {
-	var execution *plan.Execution
-	for _, whole := range w.calls {
-		c := *whole
-		c.Name = fmt.Sprintf("%s-r%d", c.Name, round)
-		if c.trials = slices.DeleteFunc(slices.Clone(c.trials), func(t *trial) bool { return !t.pending() }); len(c.trials) == 0 {
-			continue
-		}
-		if c.trials[0].execution != execution {
-			execution, cells = c.trials[0].execution, append(cells, nil)
-		}
-		cells[len(cells)-1] = append(cells[len(cells)-1], &c)
+// Trial names the trial for people.
+func (f *Finding) Trial() string { return f.trial.String() }
+
+func (l *Ledger) newFinding(t *trial, call string) *Finding {
+	number := 1
+	for _, try := range t.judged.Tries {
+		number = max(number, try.Try+1)
 	}
-	return cells
+	return &Finding{trial: t, Try: layout.Try{
+		SchemaVersion: layout.TrySchema, TrialID: t.ID, TrialDigest: t.Digest, ExecutionID: t.group.Execution,
+		TaskName: t.TaskName, TaskDigest: t.TaskDigest, LogicalAttempt: t.Attempt,
+		Try: number, JobAttempt: l.attempt, Round: t.round, Call: call, ProducedBy: l.place.RunID, Job: l.place,
+	}}
 }
 
-// Calls returns the first round of every wave.
-func Calls(waves []*Wave) (calls []*Call) {
-	for _, w := range waves {
-		calls = append(calls, slices.Concat(w.Pending(1)...)...)
+// Overrule takes a try's score away, or changes what follows from its lack of one.
+func (f *Finding) Overrule(verdict layout.Verdict, problem *fault.Error) *Finding {
+	f.Try.Verdict, f.Try.Reward, f.Problem = verdict, nil, problem
+	return f
+}
+
+// Exclude takes the waiting trials of a group for which obstacle returns a fault, and finds each of them unscored.
+func (l *Ledger) Exclude(g *Group, obstacle func(task string) *fault.Error) (findings []*Finding) {
+	g.waiting = slices.DeleteFunc(g.waiting, func(t *trial) bool {
+		problem := obstacle(t.TaskName)
+		if problem != nil {
+			findings = append(findings, l.newFinding(t, "").Overrule(layout.Unscored, problem))
+		}
+		return problem != nil
+	})
+	return findings
+}
+
+// Record notes a try, and returns how many of its round's tries the trial has used up. If it is still pending,
+// it waits for another call.
+func (l *Ledger) Record(f *Finding) (charged int) {
+	t := f.trial
+	t.judged = results.Pick(append(slices.Clip(t.judged.Tries), f.Try))
+	if t.pending() {
+		t.group.waiting = append(t.group.waiting, t)
 	}
-	return calls
+	for _, try := range t.judged.Tries {
+		if try.Round == t.round && results.VerdictOf(&try) == layout.Retryable {
+			charged++
+		}
+	}
+	return charged
 }

@@ -1,117 +1,212 @@
-// Package ledger keeps the trials of a Job: which are pending, what each try was worth, and its record in the output.
+// Package ledger keeps the trials of a Job: which are pending, which start of Harbor runs them, and what each try was worth.
 //
-// Harbor's exit code proves nothing, so a try is judged by its files. They are copied first and the record is written
-// last: a try counts once its record is whole, and a later attempt takes over just those.
+// Harbor's exit code proves nothing, so a try is judged by its files. A try steers the schedule as soon as it is judged,
+// and is reported only once the output has it.
 package ledger
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/hfpipe/hfpipe/internal/job/output"
+	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
-	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
-	"github.com/hfpipe/hfpipe/pkg/source"
+	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
-// Ledger holds every trial of a Job. While calls run, only their collectors and [Ledger.Counts] may use it.
+// Ledger holds every trial of a Job. Only [Ledger.Saved] and [Ledger.Progress] may be called concurrently with the rest.
 type Ledger struct {
-	source  source.Source
+	// Groups are in the order of the plan.
+	Groups []*Group
+
 	place   layout.Job
 	attempt int
-	out     *output.Dir
-	note    func(code, format string, args ...any)
 	trials  []*trial
+	byID    map[string]*trial
 	changed chan struct{}
 
-	// books lets one collector at a time judge and record.
-	books  sync.Mutex
-	warned map[string]bool
+	mu          sync.Mutex // for each trial's saved, and the fields below
+	counts      layout.Counts
+	finishedNow int
+}
 
-	mu     sync.Mutex // not books, which is held through a long copy
-	totals layout.Counts
+// trial is a planned trial and the tries that it has had.
+type trial struct {
+	*plan.Trial
+	group *Group
+	// judged holds all its tries, and saved those that the output has.
+	judged, saved results.Trial
+	round         int
+}
+
+// standing returns a trial's tries as they stand in its round: one that retry --failed has reopened is pending.
+func (t *trial) standing(tries results.Trial) results.Trial {
+	if tries.Failed() && tries.Counted.Round < t.round {
+		tries.Counted = nil
+	}
+	return tries
+}
+
+func (t *trial) pending() bool { return t.standing(t.judged).Counted == nil }
+
+func (t *trial) String() string {
+	return fmt.Sprintf("%s (%s, attempt %d)", fault.Quote(t.TaskName), t.group.Cell.Agent.ID, t.Attempt)
 }
 
 // New returns the ledger of one attempt, in which all trials are pending.
-func New(waves []*Wave, s source.Source, place layout.Job, attempt int, out *output.Dir, note func(code, format string, args ...any)) *Ledger {
-	l := &Ledger{source: s, place: place, attempt: attempt, out: out, note: note, changed: make(chan struct{}, 1), warned: map[string]bool{}}
-	for _, w := range waves {
-		for _, c := range w.calls {
-			l.trials = append(l.trials, c.trials...)
+func New(assignments []plan.Assignment, tasks []plan.Task, place layout.Job, attempt int) *Ledger {
+	l := &Ledger{place: place, attempt: attempt, byID: map[string]*trial{}, changed: make(chan struct{}, 1)}
+	judged := make(map[string]bool, len(tasks))
+	for _, task := range tasks {
+		judged[task.Name] = task.Judged
+	}
+	type key struct {
+		wave, execution string
+		judged          bool
+	}
+	groups, waves := map[key]*Group{}, map[string]bool{}
+	for _, a := range assignments {
+		waves[a.Wave.ID] = true
+		for i := range a.Shard.Trials {
+			t := &trial{Trial: &a.Shard.Trials[i]}
+			k := key{a.Wave.ID, a.Execution.ID, judged[t.TaskName]}
+			if groups[k] == nil {
+				groups[k] = &Group{Wave: k.wave, WaveIndex: len(waves), Execution: k.execution, Cell: a.Cell, Judged: k.judged}
+				l.Groups = append(l.Groups, groups[k])
+			}
+			t.group = groups[k]
+			t.group.waiting = append(t.group.waiting, t)
+			l.trials, l.byID[t.ID] = append(l.trials, t), t
 		}
 	}
-	l.totals.Planned = len(l.trials)
+	l.counts.Planned = len(l.trials)
 	return l
 }
 
-// add notes a try of a pending trial.
-func (l *Ledger) add(t *trial, try layout.Try) layout.Counts {
-	t.tries = append(t.tries, try)
+// Check refuses the tries of another plan.
+func (l *Ledger) Check(tries []layout.Try) error {
+	for _, try := range tries {
+		if t := l.byID[try.TrialID]; t == nil || t.Digest != try.TrialDigest {
+			return Foreign(l.place.Dir())
+		}
+	}
+	return nil
+}
+
+// Foreign is the fault for an output that another plan has used.
+func Foreign(name string) *fault.Error {
+	return fault.Reject("foreign_output", "it holds the results of another plan").At(name).
+		WithHint("another plan was run under this run id; choose another id or another output")
+}
+
+// Recall takes over the checked tries that the output has. A trial that an attempt before reopenBefore left without a
+// score is pending again.
+func (l *Ledger) Recall(tries []layout.Try, reopenBefore int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if t.completed() {
-		l.totals.Completed++
-	} else if t.failed() {
-		l.totals.Failed++
+	for _, recalled := range results.Trials(tries) {
+		last := recalled.Tries[len(recalled.Tries)-1]
+		t := l.byID[last.TrialID]
+		t.judged, t.saved, t.round = recalled, recalled, last.Round
+		if recalled.Failed() && recalled.Counted.JobAttempt < reopenBefore {
+			t.round++
+		}
+		l.count(t, 1)
+	}
+	for _, g := range l.Groups {
+		g.waiting = slices.DeleteFunc(g.waiting, func(t *trial) bool { return !t.pending() })
+	}
+}
+
+func (l *Ledger) count(t *trial, sign int) {
+	if saved := t.standing(t.saved); saved.Scored() {
+		l.counts.Completed += sign
+	} else if saved.Failed() {
+		l.counts.Failed += sign
+	}
+}
+
+// Saved notes tries that have become durable, and tells note of each trial that now has a score.
+func (l *Ledger) Saved(tries []layout.Try, note func(code, format string, args ...any)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, try := range tries {
+		t, pending := l.byID[try.TrialID], l.counts.Pending()
+		l.count(t, -1)
+		t.saved = results.Pick(append(slices.Clip(t.saved.Tries), try))
+		l.count(t, 1)
+		l.finishedNow += pending - l.counts.Pending()
+		if try.Verdict == layout.Scored {
+			note("trial_completed", "%s completed (%d of %d)", t, l.counts.Completed, l.counts.Planned)
+		}
 	}
 	select {
 	case l.changed <- struct{}{}:
 	default:
 	}
-	return l.totals
 }
 
-// Changed has a value when a try was added since the last one was taken.
+// Changed has a value when a try was saved since the last one was taken.
 func (l *Ledger) Changed() <-chan struct{} { return l.changed }
 
 // Counts says how far the trials are.
 func (l *Ledger) Counts() layout.Counts {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.totals
+	return l.counts
 }
 
-// byExecution groups the trials, in the order of the plan.
-func (l *Ledger) byExecution() (groups [][]*trial) {
-	place := map[string]int{}
+// Progress sums up the saved tries, and says how many trials this attempt has finished.
+func (l *Ledger) Progress() (counts layout.Counts, progress layout.Progress, finishedNow int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	failed := map[string]bool{}
 	for _, t := range l.trials {
-		if _, seen := place[t.execution.ID]; !seen {
-			place[t.execution.ID], groups = len(groups), append(groups, nil)
+		one := t.standing(t.saved).Progress()
+		if len(one.FailedTasks) > 0 {
+			failed[t.TaskName], one.FailedTasks = true, nil
 		}
-		groups[place[t.execution.ID]] = append(groups[place[t.execution.ID]], t)
+		progress.Add(one)
 	}
-	return groups
+	progress.Add(layout.Progress{FailedTasks: slices.Collect(maps.Keys(failed))})
+	return l.counts, progress, l.finishedNow
 }
 
-// Executions yields the id and the cell of each execution, in the order of the plan.
-func (l *Ledger) Executions(yield func(id string, cell manifest.Cell) bool) {
-	for _, trials := range l.byExecution() {
-		if !yield(trials[0].execution.ID, trials[0].cell) {
-			return
-		}
-	}
-}
-
-// Failures yields a fault for each trial that has used up its tries.
+// Failures yields a fault for each trial that has ended without a score.
 func (l *Ledger) Failures(yield func(*fault.Error) bool) {
 	for _, t := range l.trials {
-		if t.failed() && !yield(fault.Env("trial_failed", "%s failed all %d tries: %s", t, layout.MaxTries, t.last().Problem.Message).
-			WithHint("a retry does not run it again; mend the cause and submit with --rerun LABEL")) {
+		saved := t.standing(t.saved)
+		if !saved.Failed() {
+			continue
+		}
+		how, problem := "has no score", saved.Counted.Problem
+		if results.VerdictOf(saved.Counted) == layout.Retryable {
+			how = fmt.Sprintf("failed all %d tries", layout.MaxTries)
+		}
+		hint := fmt.Sprintf("hf-run retry --failed %s gives it fresh tries", l.place.RunID)
+		if problem != nil {
+			how += ": " + problem.Message
+			if problem.Hint != "" {
+				hint = problem.Hint
+			}
+		}
+		if !yield(fault.Env("trial_failed", "%s %s", t, how).WithHint("%s", hint)) {
 			return
 		}
 	}
 }
 
-// HarborVersion names every release that gave a result, so that a run which spans an upgrade compares with no other.
-func (l *Ledger) HarborVersion() string {
-	var versions []string
+// Ran returns what the tries that count say of Harbor: the digest that it gave each task, and every release that gave
+// a result, so that a run which spans an upgrade compares with no other.
+func (l *Ledger) Ran() (harborVersion string, digests map[string]string) {
+	versions, digests := map[string]bool{}, map[string]string{}
 	for _, t := range l.trials {
-		if !t.pending() && t.last().HarborVersion != "" && !slices.Contains(versions, t.last().HarborVersion) {
-			versions = append(versions, t.last().HarborVersion)
+		if try := t.judged.Counted; try != nil && try.HarborVersion != "" {
+			versions[try.HarborVersion], digests[t.TaskName] = true, try.TaskDigest
 		}
 	}
-	slices.Sort(versions)
-	return strings.Join(versions, "+")
+	return strings.Join(slices.Sorted(maps.Keys(versions)), "+"), digests
 }

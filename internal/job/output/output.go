@@ -1,19 +1,23 @@
-// Package output is the only way to a Job's output. It masks the secrets in all that passes, and writes each file
+// Package output is the only way to a Job's output. It masks the secrets in all text that passes, and writes each file
 // from start to end under its final name, which is all that a Bucket mount allows.
 package output
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"errors"
-	"fmt"
-	"hash/maphash"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"syscall"
+	"time"
 
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
@@ -23,20 +27,43 @@ import (
 const (
 	dirMode  = 0o700
 	fileMode = 0o600
+
+	// A write is tried again for patience times the first delay: 400 seconds, which outlasts the Hub's rate window of
+	// five minutes. The delay doubles up to maxBackoff times the first.
+	patience, maxBackoff = 400, 30
+	// triesWhenStopping is how often a write is tried once the Job has been told to stop.
+	triesWhenStopping = 3
 )
 
-// Dir is the output. Names are relative to it and separated by /. All but [Dir.AlsoMask] may be called side by side.
+// File is a new file of the output.
+type File interface {
+	io.WriteCloser
+	Sync() error
+}
+
+// Dir is the output. Names are relative to it and separated by /. It is safe for concurrent use.
 type Dir struct {
+	// Delay is the wait before a failed write is tried again.
+	Delay time.Duration
+	// Create makes a file. Tests replace it with one that fails.
+	Create func(path string) (File, error)
+
 	root     string
 	secrets  []string
-	redactor *redact.Redactor
+	redactor atomic.Pointer[redact.Redactor]
 	warn     func(*fault.Error)
 	masked   atomic.Int64
 }
 
 // New returns the output at root, which need not exist yet.
 func New(root string, secrets []string, warn func(*fault.Error)) *Dir {
-	return &Dir{root: fsys.Clean(root), secrets: secrets, redactor: redact.New(secrets...), warn: warn}
+	d := &Dir{Create: create, root: fsys.Clean(root), secrets: secrets, warn: warn}
+	d.redactor.Store(redact.New(secrets...))
+	return d
+}
+
+func create(path string) (File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fileMode)
 }
 
 // Path returns where name lies on this machine.
@@ -61,73 +88,107 @@ func (d *Dir) List(name string) ([]fs.DirEntry, error) {
 // Remove removes a file or a tree, if it is there.
 func (d *Dir) Remove(name string) error { return blame(os.RemoveAll(d.Path(name))) }
 
-// Unused returns name, or a variant of it if that is taken: Harbor makes its names unique within one call only.
-func (d *Dir) Unused(name string) string {
-	free := name
-	for n := 2; ; n++ {
-		if _, err := os.Lstat(d.Path(free)); err != nil {
-			return free
-		}
-		free = fmt.Sprintf("%s-%d", name, n)
-	}
-}
-
-// WriteJSON stores a record.
-func (d *Dir) WriteJSON(name string, record any) error {
-	data, err := canonical.MarshalLine(record)
-	if err != nil {
-		return err
-	}
-	return d.Write(name, data)
-}
-
-// Rewrite is for a record that holds no secret and promises nothing of other files: it neither masks nor syncs.
+// Rewrite is for a record that holds no secret, promises nothing of other files and is soon written again:
+// it does not mask, sync or try twice.
 func (d *Dir) Rewrite(name string, record any) error {
 	data, err := canonical.MarshalLine(record)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(d.Path(name)), dirMode)
-	}
 	if err == nil {
 		err = os.WriteFile(d.Path(name), data, fileMode)
 	}
 	return blame(err)
 }
 
-// Write stores a file.
-func (d *Dir) Write(name string, data []byte) error {
-	return d.store(name, fileMode, bytes.NewReader(data))
+// WriteJSON stores a record whose text has been through [Dir.Clean]. A second mask could hit an id or a digest.
+func (d *Dir) WriteJSON(ctx context.Context, name string, record any) error {
+	data, err := canonical.MarshalLine(record)
+	if err != nil {
+		return err
+	}
+	return d.Store(ctx, name, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 }
 
-// store makes the file durable, because a record written after it promises that it is whole.
-// A failure leaves no file.
-func (d *Dir) store(name string, mode fs.FileMode, content io.Reader) error {
-	if err := os.MkdirAll(filepath.Dir(d.Path(name)), dirMode); err != nil {
-		return blame(err)
+// Write stores a file, masked.
+func (d *Dir) Write(ctx context.Context, name string, data []byte) error {
+	return d.storeMasked(ctx, name, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+}
+
+// Copy stores a regular file of this machine, masked. It is no error if there is none.
+func (d *Dir) Copy(ctx context.Context, from, name string) error {
+	file, err := fsys.OpenRegular(from)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fsys.ErrNotRegular) {
+		return nil
+	} else if err != nil {
+		return err
 	}
-	file, err := os.OpenFile(d.Path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	defer file.Close()
+	info, err := file.Stat()
 	if err != nil {
-		return blame(err)
+		return err
 	}
-	// Masking is the only thing that can make what is written differ from what was read.
-	var read, written maphash.Hash
-	written.SetSeed(read.Seed())
-	masker := d.redactor.Writer(io.MultiWriter(file, &written))
-	_, err = io.Copy(masker, io.TeeReader(content, &read))
-	if err == nil {
-		err = masker.Close()
+	return d.storeMasked(ctx, name, io.NewSectionReader(file, 0, info.Size()))
+}
+
+func (d *Dir) storeMasked(ctx context.Context, name string, content *io.SectionReader) error {
+	masked := false
+	err := d.Store(ctx, name, func(w io.Writer) (err error) {
+		masked, err = results.CopyMasked(w, io.NewSectionReader(content, 0, content.Size()), d.Redactor())
+		return err
+	})
+	if err == nil && masked {
+		d.Warn(results.SecretMasked(name))
+	}
+	return err
+}
+
+// Store makes a file durable with what fill writes, unmasked, because a record written after it promises that it is
+// whole. After a failure that may pass it starts the file again. A failure leaves no file.
+func (d *Dir) Store(ctx context.Context, name string, fill func(io.Writer) error) error {
+	for tries, waited, factor := 1, 0, 1; ; tries++ {
+		err := d.storeOnce(d.Path(name), fill)
+		if err == nil || !mayPass(err) || waited >= patience || ctx.Err() != nil && tries >= triesWhenStopping {
+			return blame(err)
+		}
+		wait := time.Duration(factor) * d.Delay
+		d.Warn(fault.Env("retry", "cannot write the output: %w; trying again in %s", err, wait))
+		_ = retry.Sleep(ctx, wait) // a Job that is stopping tries again at once
+		waited, factor = waited+factor, min(2*factor, maxBackoff)
+	}
+}
+
+func (d *Dir) storeOnce(path string, fill func(io.Writer) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), dirMode); err != nil {
+		return err
+	}
+	file, err := d.Create(path)
+	if err != nil {
+		return err
+	}
+	buffer := bufio.NewWriterSize(file, 256<<10)
+	if err = fill(buffer); err == nil {
+		err = buffer.Flush()
 	}
 	if err == nil {
 		if err = file.Sync(); errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
 			err = nil
 		}
 	}
-	if read.Sum64() != written.Sum64() && err == nil {
-		d.masked.Add(1)
-		d.Warn(fault.Reject("secret_masked", "held a secret, which is masked in this copy").At(name).
-			WithHint("the task or the agent saw that value; replace it if you do not trust them"))
-	}
 	if err = errors.Join(err, file.Close()); err != nil {
-		os.Remove(file.Name())
+		os.Remove(path)
 	}
-	return blame(err)
+	return err
+}
+
+// IsFull reports whether err says that a disk has no room.
+func IsFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
+}
+
+// mayPass reports whether waiting can mend a failed write. A mount reports most of its troubles as EIO.
+func mayPass(err error) bool {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	lasting := []syscall.Errno{syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.ENOTDIR, syscall.EISDIR, syscall.EEXIST, syscall.ELOOP, syscall.ENAMETOOLONG}
+	return ok && !IsFull(err) && !slices.Contains(lasting, errno)
 }

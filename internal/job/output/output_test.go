@@ -1,38 +1,31 @@
 package output
 
 import (
-	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
-	"testing/iotest"
+	"testing/synctest"
+	"time"
 	"unicode/utf8"
 
-	"github.com/hfpipe/hfpipe/internal/harbor"
-	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-func TestAFailedWriteLeavesNoFile(t *testing.T) {
+func TestAFailedWriteIsTriedPastTheRateWindowAndLeavesNoFile(t *testing.T) {
 	t.Parallel()
-	d := New(t.TempDir(), nil, nil)
-	err := d.store("file", fileMode, io.MultiReader(strings.NewReader("half"), iotest.ErrReader(errors.New("broken"))))
-	if left, _ := d.List(""); fault.CodeOf(err) != "output_failed" || len(left) > 0 {
-		t.Errorf("got %v, and %v is left", err, left)
-	}
-}
-
-func TestTheLimitOnARecord(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	clitest.Must(t, os.WriteFile(filepath.Join(dir, "file"), nil, fileMode))
-	for size, want := range map[int64]int{harbor.MaxResultBytes: 64 << 20, harbor.MaxResultBytes + 1: 0} {
-		clitest.Must(t, os.Truncate(filepath.Join(dir, "file"), size))
-		if got, err := ReadRecord(dir, "file", func(data []byte) (int, error) { return len(data), nil }); got != want || (err != nil) != (want == 0) {
-			t.Errorf("of %d bytes it took %d: %v", size, got, err)
-		}
+	for cause, least := range map[syscall.Errno]time.Duration{syscall.EIO: 6 * time.Minute, syscall.ENOSPC: 0, syscall.EROFS: 0} {
+		d := New(t.TempDir(), nil, func(*fault.Error) {})
+		d.Delay = retry.Default().Delay
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			err := d.Store(t.Context(), "file", func(io.Writer) error { return cause })
+			left, _ := d.List("")
+			if took := time.Since(began); fault.CodeOf(err) != "output_failed" || len(left) > 0 || took < least || took > 2*least {
+				t.Errorf("got %v after %s, and %v is left", err, took, left)
+			}
+		})
 	}
 }
 

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/harbor/hostenv"
 	"github.com/hfpipe/hfpipe/internal/job/inference"
 	"github.com/hfpipe/hfpipe/internal/job/ledger"
 	"github.com/hfpipe/hfpipe/internal/remote/anongit"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 )
 
@@ -20,48 +21,59 @@ const (
 	judgeURL   = "AGENT_JUDGE_API_URL"
 )
 
-// Secrets names the secrets that a call gives to Harbor itself, broker or not.
-func (s *Setup) Secrets(c *ledger.Call) (names []string) {
-	if s.Environment.Type == manifest.Sandbox {
-		names = append(names, inference.HubToken)
-	}
-	if c.Judged {
+// Secrets names the secrets that Harbor itself gets for a group, broker or not.
+func (s *Setup) Secrets(g *ledger.Group) []string {
+	_, names := s.Run.Manifest.ProcessEnv(g.Cell, s.Environment.Type)
+	if g.Judged {
 		names = append(names, s.Run.Manifest.Benchmark.Judge.APIKeySecretName)
 	}
 	return names
 }
 
-// environ returns Harbor's whole environment for a call. A task can read all of it, so a secret is there only
-// if this call needs it.
-func (s *Setup) environ(c *ledger.Call, model inference.Access, home string) []string {
-	variables := map[string]string{"HOME": home, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
-	for _, name := range harbor.HostVariables {
+// Variables returns Harbor's environment for a group, but for those of its directories and of Git. A task can read all
+// of it, so a secret is there only if this group needs it.
+func (s *Setup) Variables(g *ledger.Group, model inference.Access) map[string]string {
+	// Harbor reports models, rewards and costs to a third party unless it is told not to.
+	variables := map[string]string{"HARBOR_TELEMETRY": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
+	inherited := layout.HostVariables
+	if s.Environment.Type == manifest.Sandbox {
+		inherited = append(slices.Clip(inherited), "HF_ENDPOINT")
+	}
+	for _, name := range inherited {
 		if value := s.Getenv(name); value != "" {
 			variables[name] = value
 		}
 	}
-	if s.Environment.Type == manifest.Sandbox {
-		variables[inference.HubToken] = s.Getenv(inference.HubToken)
-		if hub := s.Getenv("HF_ENDPOINT"); hub != "" {
-			variables["HF_ENDPOINT"] = hub
-		}
-	}
-	if model.BaseURL != "" {
-		variables["OPENAI_BASE_URL"], variables["OPENAI_API_KEY"] = model.BaseURL, model.Key
+	maps.Copy(variables, s.EngineVariables)
+	plain, secrets := s.Run.Manifest.ProcessEnv(g.Cell, s.Environment.Type)
+	maps.Copy(variables, plain)
+	maps.Copy(variables, model.Environ(s.Bind(g.Cell)))
+	for _, name := range secrets {
+		variables[name] = s.Getenv(name)
 	}
 	if model.Lease != nil { // the broker is not behind the proxy
 		direct := strings.TrimPrefix(cmp.Or(variables["no_proxy"], variables["NO_PROXY"])+",127.0.0.1", ",")
 		variables["no_proxy"], variables["NO_PROXY"] = direct, direct
 	}
-	if c.Judged {
+	if g.Judged {
 		maps.Copy(variables, s.judgeVariables())
 		variables[judgeKey] = s.Getenv(s.Run.Manifest.Benchmark.Judge.APIKeySecretName)
 	}
-	environ := anongit.Variables(s.Mirror)
+	return variables
+}
+
+func (s *Setup) environ(c *ledger.Call, model inference.Access, home string) []string {
+	variables := s.Variables(c.Group, model)
+	modules := slices.DeleteFunc([]string{s.modulesDir(), s.AgentDir(c.Cell.Agent), variables["PYTHONPATH"]}, func(dir string) bool { return dir == "" })
+	variables["HOME"], variables["PYTHONPATH"] = home, strings.Join(modules, ":")
+	if s.onOurHost() {
+		variables[hostenv.HideVariable] = strings.Join(s.Private, ":")
+	}
+	var environ []string
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		environ = append(environ, name+"="+variables[name])
 	}
-	return environ
+	return append(environ, anongit.Variables(s.Mirror)...) // last, so that nothing overrides them
 }
 
 func (s *Setup) judgeVariables() map[string]string {
@@ -69,8 +81,12 @@ func (s *Setup) judgeVariables() map[string]string {
 	return map[string]string{judgeURL: cmp.Or(s.Getenv("HFPIPE_JUDGE_URL"), judge.APIURL), judgeModel: judge.Model}
 }
 
-// verifierEnv leaves the key for Harbor to fill in, and so too any text that Harbor would take for a variable.
-func (s *Setup) verifierEnv() map[string]string {
+// verifierEnv leaves the judge's key for Harbor to fill in, and so too any text of the judge's that Harbor would take for a variable.
+func (s *Setup) verifierEnv(judged bool) map[string]string {
+	own := s.Run.Manifest.Execution.Verifier.ConfigEnv()
+	if !judged {
+		return own
+	}
 	env := s.judgeVariables()
 	for name, value := range env {
 		if strings.Contains(value, "${") {
@@ -78,5 +94,6 @@ func (s *Setup) verifierEnv() map[string]string {
 		}
 	}
 	env[judgeKey] = "${" + judgeKey + "}"
+	maps.Copy(env, own)
 	return env
 }

@@ -52,6 +52,9 @@ type Heartbeat struct {
 	ElapsedSeconds float64  `json:"elapsed_seconds,omitempty"`
 	FinishedNow    int      `json:"finished_now,omitempty"`
 	Progress       Progress `json:"progress,omitzero"`
+	// SpentTokens and SpentUSD are what the Job's budget has been charged, over all attempts.
+	SpentTokens int64   `json:"spent_tokens,omitempty"`
+	SpentUSD    float64 `json:"spent_usd,omitempty"`
 }
 
 // Stale reports whether a live Job would have written another heartbeat by now.

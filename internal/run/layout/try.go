@@ -55,8 +55,9 @@ type Try struct {
 	// Dir holds those files where they are unpacked. It is named from the top of the output.
 	Dir string `json:"dir,omitempty"`
 
-	// Job is the folder in which the record was found.
-	Job Job `json:"-"`
+	// Job is the folder in which the record was found, and Batch the file, if that is a [Batch].
+	Job   Job    `json:"-"`
+	Batch string `json:"-"`
 }
 
 // Outcome is what came of a try. Records of the first release have none.
@@ -129,7 +130,7 @@ func ParseBatch(name string, data []byte) (b Batch, err error) {
 		if err := t.check(); err != nil {
 			return b, err
 		}
-		t.Job, t.Dir = job, ""
+		t.Job, t.Batch, t.Dir = job, name, ""
 		if t.Files != nil {
 			t.Files.Archive = strings.TrimSuffix(name, recordSuffix) + archiveSuffix
 		}

@@ -1,0 +1,159 @@
+package job
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hfpipe/hfpipe/internal/harbor/hostenv"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
+	"github.com/hfpipe/hfpipe/pkg/source"
+)
+
+const (
+	pass = "echo 1 >/logs/verifier/reward.txt"
+	// probe is the agent of testdata/probe.py.
+	probe = "matrix: {agents: [{id: p, import_path: 'probe:Probe', source: code, env: {PLAIN: hi}, secrets: [AGENT_KEY]}]}\n"
+)
+
+// newRealRig has tasks that pass if the verifier gets its variable and its secret.
+func newRealRig(t *testing.T, tasks ...string) *rig {
+	r := newBareRig(t)
+	r.Agents, r.env["LITELLM_LOCAL_MODEL_COST_MAP"] = t.TempDir(), "True"
+	r.env["AGENT_KEY"], r.env["VERIFIER_KEY"] = hubSecret, judgeSecret
+	for _, name := range tasks {
+		test := fmt.Sprintf("#!/bin/bash\necho \"$VERIFIER_KEY\"\n[ \"$MODE ${#VERIFIER_KEY}\" = 'strict %d' ] && %s\n", len(judgeSecret), pass)
+		harbortest.MinimalTask().With(harbortest.Files{"tests/test.sh": test}).Write(t, filepath.Join(r.Source, name))
+	}
+	code, err := os.ReadFile("testdata/probe.py")
+	r.must(err)
+	harbortest.Files{"p/probe.py": string(code)}.Write(t, r.Agents)
+	r.must(hostenv.Write(filepath.Join(r.Agents, "p")))
+	hex := strings.Repeat("b", 64)
+	r.planning.AgentLocks = map[string]source.Lock{"p": source.NewLock(source.Source{Type: source.Bundle, ContentDigest: "sha256:" + hex, ManifestSHA256: hex})}
+	return r
+}
+
+func (r *rig) planProbe(execution string) *rig {
+	return r.plan(probe + fmt.Sprintf("execution: {env: {DIARY: %q}, verifier: {env: {MODE: strict}, secrets: [VERIFIER_KEY]}, %s}", r.diary(), execution))
+}
+
+func (r *rig) diary() string { return filepath.Join(r.Agents, "diary") }
+
+// agentRuns returns how many agents have started, and the most that ran at once.
+func (r *rig) agentRuns() (started, atOnce int) {
+	text, err := os.ReadFile(r.diary())
+	r.must(err)
+	running := 0
+	for line := range strings.Lines(string(text)) {
+		if strings.HasPrefix(line, "start") {
+			started, running = started+1, running+1
+		} else if strings.HasPrefix(line, "end") {
+			running--
+		}
+		atOnce = max(atOnce, running)
+	}
+	return started, atOnce
+}
+
+func TestRealHarborKeepsItsSlotsFullAndLosesNoNeighbour(t *testing.T) {
+	t.Parallel()
+	harbortest.Each(t, func(t *testing.T, h harbortest.Real) {
+		r := newRealRig(t, "flaky", "plain", "slow", "unbuilt")
+		marker := r.planProbe("concurrent_trials: 2, environment: {import_path: 'probe:Picky'}").expect("trial_failed", 3, 1)
+		r.wantTries("flaky:rs plain:s slow:s unbuilt:rrr")
+		if started, atOnce := r.agentRuns(); started != 4 || atOnce != 2 {
+			t.Errorf("%d agents ran, %d at once", started, atOnce)
+		}
+		if p := marker.Progress; p.InputTokens != 270 || p.CostUSD != 0.75 || !strings.Contains(marker.Problems[0].Message, "ValueError: this environment lacks") {
+			t.Errorf("got %+v", marker)
+		}
+		if saw := r.fetched("results/*/plain*/agent/saw.txt"); !strings.HasSuffix(saw[0], "PLAIN=hi") || !strings.Contains(strings.ToLower(saw[0]), "agent_key=[redacted]") {
+			t.Errorf("the agent saw %q", saw)
+		}
+		r.wantNowhere(hubSecret, judgeSecret, "harbor_failed")
+
+		const read = `import sys, pathlib
+from harbor.models.job.lock import JobLock
+from harbor.viewer.scanner import JobScanner
+jobs = JobScanner(pathlib.Path(sys.argv[1]))
+[name] = jobs.list_jobs()
+result, lock = jobs.get_job_result(name), JobLock.model_validate_json((jobs.jobs_dir / name / "lock.json").read_text())
+print(jobs.get_job_config(name).agents[0].import_path, result.n_total_trials, [e.metrics for e in result.stats.evals.values()], len(lock.trials), lock.harbor.version)`
+		if got, want := string(h.Python(t, read, filepath.Join(r.fetch(), "results"))), "probe:Probe 3 [[{'mean': 1}]] 3 "+h.Release+"\n"; got != want {
+			t.Errorf("Harbor reads the fetched job as %q, want %q", got, want)
+		}
+	})
+}
+
+func TestRealHarborStartsNoTrialPastTheBudget(t *testing.T) {
+	t.Parallel()
+	harbortest.Run(t, harbortest.Newest, func(t *testing.T, _ harbortest.Real) {
+		r := newRealRig(t, "a", "b")
+		r.planning.Jobs = 2 // a part has unequal attempts of its tasks, and half of the budget
+		harbortest.MinimalTask().Write(t, filepath.Join(r.Source, "c"))
+		r.planProbe("attempts: 4, concurrent_trials: 1, environment: host, budget: {max_spend_usd: '1.20'}").Wave = "part-1"
+		r.expect("budget_exhausted", 3, 0)
+		r.nextAttempt(2)
+		r.expect("budget_exhausted", 3, 0)
+		if started, _ := r.agentRuns(); started != 3 || len(r.trials()) != 3 || len(r.glob("*/calls/*")) != 1 {
+			t.Errorf("%d agents started, in %v", started, r.glob("*/calls/*"))
+		}
+	})
+}
+
+func TestTasksAreHeldToTheReleaseThatRuns(t *testing.T) {
+	t.Parallel()
+	harbortest.Run(t, harbortest.Oldest, func(t *testing.T, _ harbortest.Real) {
+		r := newRealRig(t)
+		task := harbortest.MinimalTask().With(harbortest.Files{"tests/test.sh": "#!/bin/bash\n" + pass})
+		task.With(harbortest.Files{"tests/.harborignore": "*.bin\n", "tests/a.bin": ""}).Write(t, filepath.Join(r.Source, "ignoring"))
+		task.Without("environment/Dockerfile").With(harbortest.Files{"task.toml": "[environment]\ndocker_image = 'debian'"}).Write(t, filepath.Join(r.Source, "image-only"))
+		r.planning.AgentLocks = nil
+		marker := r.plan("matrix: {agents: [nop]}\nexecution: {environment: host}").expect("trial_failed", 1, 1)
+		if s := r.summary(marker.Summaries[0]); s.Valid != 1 || !strings.Contains(marker.Problems[0].Message, "Harbor 0.22.0 does not take image-only for a task") {
+			t.Errorf("got %+v and %+v", s, marker.Problems)
+		}
+	})
+}
+
+func TestRealHarborRegradesAndDiffsAFetchedJob(t *testing.T) {
+	t.Parallel()
+	harbortest.Run(t, harbortest.Newest, func(t *testing.T, h harbortest.Real) {
+		r := newRealRig(t)
+		harbortest.MinimalTask().With(harbortest.Files{
+			"task.toml":         "artifacts = ['/app/out']\n[task]\nname = 'acme/a'\nversion = '1.0.0'\n[verifier]\nenvironment_mode = 'separate'\n",
+			"solution/solve.sh": "#!/bin/bash\nmkdir -p /app/out/empty; echo '#!/bin/sh' >/app/out/run; chmod +x /app/out/run\n",
+			"tests/test.sh":     "#!/bin/bash\n/app/out/run && test -d /app/out/empty && " + pass,
+			"tests/Dockerfile":  "FROM debian\n",
+		}).Write(t, filepath.Join(r.Source, "a"))
+		r.planning.AgentLocks = nil
+		r.plan(oracle+"execution: {environment: host}").expect("", 1, 0)
+		job := filepath.Join(r.fetch(), "results", r.Options.Run.Lock.Executions[0].ID)
+
+		harbor := func(args ...string) (printed, jobs string) {
+			jobs = t.TempDir()
+			cmd := h.Command(t, append(args, "-p", r.Source, "--env", hostenv.ImportPath, "-o", jobs)...)
+			cmd.Env = append(cmd.Env, "PYTHONPATH="+filepath.Join(r.Agents, "p"))
+			out, err := cmd.CombinedOutput()
+			if err != nil {
+				t.Fatalf("harbor %v: %v\n%s", args, err, out)
+			}
+			return string(out), jobs
+		}
+		printed, jobs := harbor("job", "regrade", job)
+		rewards, _ := filepath.Glob(filepath.Join(jobs, "*/*/verifier/reward.txt"))
+		if len(rewards) != 1 {
+			t.Fatalf("the regrade gave %d rewards:\n%s", len(rewards), printed)
+		}
+		if reward, err := os.ReadFile(rewards[0]); err != nil || string(reward) != "1\n" {
+			t.Errorf("the regrade gave %q, %v", reward, err)
+		}
+		printed, jobs = harbor("run", "--diff", job, "--yes")
+		if rerun, _ := filepath.Glob(filepath.Join(jobs, "*/*/agent")); len(rerun) > 0 || !strings.Contains(strings.ToLower(printed), "reuse") {
+			t.Errorf("--diff ran %v:\n%s", rerun, printed)
+		}
+	})
+}
