@@ -17,6 +17,10 @@ func TestScripts(t *testing.T) {
 	clitest.Scripts(t, testscript.Params{}, programs...)
 }
 
+func TestSchemas(t *testing.T) {
+	clitest.Schema(t, "store-diff", "Difference between two stored bundles (hf-stage diff)", difference{})
+}
+
 // onRemote runs the one remote script with $HFPIPE_STORE private and absent, and $PUBLIC public.
 func onRemote(t *testing.T, vars ...string) {
 	clitest.Scripts(t, testscript.Params{Files: []string{"testdata/remote.txtar"}, Setup: func(env *testscript.Env) error {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/run/storepath"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -52,7 +54,7 @@ type CollectOptions struct {
 // Only a submission that repairs the bundle while the payload's deletion is on its way can pass the check and lose it.
 func (s *Store) Collect(ctx context.Context, opts CollectOptions, report func(Finding) error) error {
 	c := collection{Store: s, CollectOptions: opts, report: report}
-	c.locks = lockScanner{objects: s.objects, keep: opts.Keep, known: map[objects.Info]source.Lock{}}
+	c.locks = lockScanner{objects: s.objects, keep: opts.Keep, known: map[objects.Info][]string{}}
 	reached, err := c.locks.scan(ctx)
 	if err != nil {
 		return err
@@ -63,7 +65,7 @@ func (s *Store) Collect(ctx context.Context, opts CollectOptions, report func(Fi
 	if len(opts.Discard) > 0 {
 		return c.discard(ctx)
 	}
-	listings, err := s.List(ctx)
+	listings, err := c.listAndDropOrphans(ctx)
 	if err != nil {
 		return err
 	}
@@ -73,7 +75,7 @@ func (s *Store) Collect(ctx context.Context, opts CollectOptions, report func(Fi
 		case l.State != Complete:
 			err = report(newFinding(l, Kept, "not_complete"))
 		case reached[l.ContentDigest]:
-		case opts.Grace > 0 && (l.StoredAt.IsZero() || time.Since(l.StoredAt) < opts.Grace):
+		case inGrace(opts.Grace, l.StoredAt):
 			err = report(newFinding(l, Kept, "grace"))
 		case !opts.Delete:
 			err = report(newFinding(l, WouldDelete, "unreachable"))
@@ -90,12 +92,18 @@ func (s *Store) Collect(ctx context.Context, opts CollectOptions, report func(Fi
 	return err
 }
 
+// inGrace takes what is of unknown age for young.
+func inGrace(grace time.Duration, storedAt time.Time) bool {
+	return grace > 0 && (storedAt.IsZero() || time.Since(storedAt) < grace)
+}
+
 // collection is one Collect.
 type collection struct {
 	*Store
 	CollectOptions
-	locks  lockScanner
-	report func(Finding) error
+	locks   lockScanner
+	indexed map[string]bool // by the key of each index that was listed
+	report  func(Finding) error
 }
 
 // prepareToDelete refuses a store that would take neither a record nor a manifest that is put back.
@@ -107,6 +115,32 @@ func (c *collection) prepareToDelete(ctx context.Context) error {
 		spooler.RemoveLeftovers()
 	}
 	return c.objects.ProvePrivate(ctx, false)
+}
+
+// listAndDropOrphans is [Store.List]. With Delete, it also removes the indexes of bundles that are gone.
+func (c *collection) listAndDropOrphans(ctx context.Context) ([]Listing, error) {
+	if !c.Delete {
+		return c.List(ctx)
+	}
+	// An index is written after its bundle, so it is listed before.
+	indexes, _ := c.objects.List(ctx, storepath.Indexes) // a collector's permissions may end at the bundles' folder
+	listings, err := c.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	wanted := map[string]bool{}
+	for _, l := range listings {
+		wanted[indexKey(l.ContentDigest)] = true
+	}
+	c.indexed = map[string]bool{}
+	for _, index := range indexes {
+		if c.indexed[index.Key] = true; !wanted[index.Key] && strings.HasSuffix(index.Key, indexSuffix) {
+			if err := c.objects.Delete(ctx, index.Key); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return listings, nil
 }
 
 func newFinding(l Listing, action Outcome, reason string) Finding {
@@ -145,7 +179,7 @@ func (c *collection) discard(ctx context.Context) error {
 
 // inspectInFull also reads the payload, and so finds the damage that keeps its size.
 func (c *collection) inspectInFull(ctx context.Context, digest string) (*folder, error) {
-	f, err := c.inspect(ctx, digest, nil)
+	f, err := c.inspect(ctx, digest, c.readManifest)
 	if err != nil || f.state != Complete {
 		return f, err
 	}
@@ -166,6 +200,7 @@ func (c *collection) discardFolder(ctx context.Context, f *folder) error {
 			rest = append(rest, object.Key)
 		}
 	}
+	_ = c.objects.Delete(ctx, indexKey(f.digest)) // one that stays misleads no reader
 	record, err := c.deleteAndRecord(ctx, c.describe(f), "discarded", rest...)
 	if err != nil {
 		return err

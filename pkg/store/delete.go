@@ -16,9 +16,11 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// One pair of scans serves a batch of bundles, whose manifests wait in memory.
+// One pair of scans serves a batch of bundles, whose manifests wait in memory. A scan lists every run,
+// so the batch grows with it, and the time for each bundle stays the same.
 const (
-	batchBundles       = 32
+	minBatchBundles    = 32
+	scannedPerBundle   = 32
 	batchManifestBytes = 32 << 20
 )
 
@@ -36,8 +38,9 @@ func (c *collection) deleteSome(ctx context.Context, garbage []Listing) (rest []
 		return nil, err
 	}
 	var batch []withdrawn
+	limit := max(minBatchBundles, c.locks.scanned/scannedPerBundle)
 	defer func() { err = c.restoreAll(context.WithoutCancel(ctx), batch, err) }()
-	for held := 0; len(garbage) > 0 && len(batch) < batchBundles && held < batchManifestBytes; garbage = garbage[1:] {
+	for held := 0; len(garbage) > 0 && len(batch) < limit && held < batchManifestBytes; garbage = garbage[1:] {
 		l := garbage[0]
 		if reached[l.ContentDigest] {
 			if err := c.report(newFinding(l, Kept, "lock_appeared")); err != nil {
@@ -80,7 +83,11 @@ func (c *collection) settle(ctx context.Context, w withdrawn, locked bool) (Find
 	if repaired, err := c.exists(ctx, manifestKey(w.ContentDigest)); repaired || err != nil {
 		return newFinding(w.Listing, Kept, "put_again"), err
 	}
-	record, err := c.deleteAndRecord(ctx, w.Listing, "unreachable", payloadKey(w.ContentDigest))
+	keys := []string{payloadKey(w.ContentDigest)}
+	if index := indexKey(w.ContentDigest); c.indexed[index] {
+		keys = slices.Insert(keys, 0, index)
+	}
+	record, err := c.deleteAndRecord(ctx, w.Listing, "unreachable", keys...)
 	if err != nil {
 		return record, err
 	}

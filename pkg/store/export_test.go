@@ -2,10 +2,17 @@ package store
 
 import "github.com/hfpipe/hfpipe/internal/objects"
 
-// On returns the store over any objects.
-func On(o objects.Store) *Store { return &Store{o} }
+// On returns the store over any objects, without a cache.
+func On(o objects.Store) *Store { return &Store{objects: o} }
+
+// Caching is On with a cache.
+func Caching(o objects.Store, dir string) *Store { return &Store{objects: o, cacheDir: dir} }
 
 const (
-	BatchBundles = batchBundles
-	RivalPolls   = rivalPolls
+	BatchBundles     = minBatchBundles
+	ScannedPerBundle = scannedPerBundle
+	RivalPolls       = rivalPolls
+	MinIndexedBytes  = minIndexedBytes
+	MinResumedBytes  = minResumedBytes
+	MaxRecent        = maxRecent
 )

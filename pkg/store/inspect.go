@@ -56,8 +56,8 @@ type folder struct {
 	manifest *bundle.Manifest // if it is complete
 }
 
-// List describes every bundle's folder, in the order of the digests. It reads no payload.
-func (s *Store) List(ctx context.Context) ([]Listing, error) {
+// folders returns each bundle's folder with its objects and no state, in the order of the digests.
+func (s *Store) folders(ctx context.Context) ([]folder, error) {
 	all, err := s.objects.List(ctx, storepath.Bundles)
 	if err != nil {
 		return nil, err
@@ -74,12 +74,21 @@ func (s *Store) List(ctx context.Context) ([]Listing, error) {
 		last := &folders[len(folders)-1]
 		last.objects = append(last.objects, object)
 	}
+	return folders, nil
+}
+
+// List describes every bundle's folder, in the order of the digests. It reads no payload.
+func (s *Store) List(ctx context.Context) ([]Listing, error) {
+	folders, err := s.folders(ctx)
+	if err != nil {
+		return nil, err
+	}
 	listings := make([]Listing, len(folders))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
 	for i, f := range folders {
 		group.Go(func() error {
-			err := s.judge(ctx, &f, nil)
+			err := s.judge(ctx, &f, s.readManifest)
 			listings[i] = s.describe(&f)
 			return err
 		})
@@ -92,12 +101,7 @@ func (s *Store) List(ctx context.Context) ([]Listing, error) {
 
 func (s *Store) describe(f *folder) Listing {
 	l := Listing{ContentDigest: f.digest, URI: s.bundleURI(f.digest), State: f.state, Problem: f.problem}
-	for _, object := range f.objects {
-		l.StoredBytes += object.Size
-		if object.Modified.After(l.StoredAt) {
-			l.StoredAt = object.Modified.UTC()
-		}
-	}
+	l.StoredBytes, l.StoredAt = measure(f.objects)
 	if f.state == Complete {
 		m := f.manifest.Summary
 		l.ManifestSHA256, l.PayloadSHA256, l.FileCount, l.TotalBytes = m.ManifestSHA256, m.PayloadSHA256, m.FileCount, m.TotalBytes
@@ -105,8 +109,22 @@ func (s *Store) describe(f *folder) Listing {
 	return l
 }
 
-// inspect looks at one folder. If its manifest is the likely one, which may be nil, that is not parsed a second time.
-func (s *Store) inspect(ctx context.Context, digest string, likely *bundle.Manifest) (*folder, error) {
+// measure returns the size of some objects, and the time of the newest.
+func measure(some []objects.Info) (size int64, newest time.Time) {
+	for _, object := range some {
+		size += object.Size
+		if object.Modified.After(newest) {
+			newest = object.Modified.UTC()
+		}
+	}
+	return size, newest
+}
+
+// manifestSource returns what the bundle.json of a folder says.
+type manifestSource func(ctx context.Context, digest string, stored objects.Info) (*bundle.Manifest, error)
+
+// inspect looks at one folder.
+func (s *Store) inspect(ctx context.Context, digest string, load manifestSource) (*folder, error) {
 	if !canonical.IsDigest(digest) {
 		return nil, fault.Usage("%q is not a content digest", digest).WithHint("a digest is sha256: and 64 lower-case hex digits, as hf-stage ls prints it")
 	}
@@ -115,11 +133,11 @@ func (s *Store) inspect(ctx context.Context, digest string, likely *bundle.Manif
 		return nil, err
 	}
 	f := &folder{digest: digest, objects: found}
-	return f, s.judge(ctx, f, likely)
+	return f, s.judge(ctx, f, load)
 }
 
 // judge sets the state of a folder whose objects are known.
-func (s *Store) judge(ctx context.Context, f *folder, likely *bundle.Manifest) error {
+func (s *Store) judge(ctx context.Context, f *folder, load manifestSource) error {
 	var manifest, payload *objects.Info
 	for _, object := range f.objects {
 		switch object.Key {
@@ -138,8 +156,10 @@ func (s *Store) judge(ctx context.Context, f *folder, likely *bundle.Manifest) e
 		return f.mark(Incomplete, "it has a payload and no %s: an upload is under way or was cut short", bundle.ManifestName)
 	case payload == nil:
 		return f.mark(Conflict, "it has a manifest and no %s", bundle.PayloadName)
+	case manifest.Size > bundle.MaxManifestBytes:
+		return f.mark(Conflict, "%s is over the limit of %d bytes", bundle.ManifestName, bundle.MaxManifestBytes)
 	}
-	m, err := s.readManifest(ctx, *manifest, likely)
+	m, err := load(ctx, f.digest, *manifest)
 	switch {
 	case errors.Is(err, objects.ErrNotFound):
 		return f.mark(Incomplete, "it is being deleted")
@@ -162,16 +182,8 @@ func (f *folder) mark(state State, format string, args ...any) error {
 	return nil
 }
 
-func (s *Store) readManifest(ctx context.Context, stored objects.Info, likely *bundle.Manifest) (*bundle.Manifest, error) {
-	if stored.Size > bundle.MaxManifestBytes {
-		return nil, fmt.Errorf("%w: it is over the limit of %d bytes", errDamaged, bundle.MaxManifestBytes)
-	}
-	if likely != nil && likely.Size() == stored.Size {
-		err := objects.Compare(ctx, s.objects, stored.Key, objects.Content{Size: stored.Size, SHA256: likely.Summary.ManifestSHA256})
-		if fault.CodeOf(err) != conflictCode {
-			return likely, err
-		}
-	}
+// readManifest is the [manifestSource] that reads bundle.json itself.
+func (s *Store) readManifest(ctx context.Context, _ string, stored objects.Info) (*bundle.Manifest, error) {
 	var m *bundle.Manifest
 	err := s.readObject(ctx, stored.Key, func(r io.Reader) (err error) {
 		m, err = bundle.ParseManifest(r)

@@ -45,7 +45,7 @@ type Receipt struct {
 type PutOptions struct {
 	Lock     *source.Lock // if set, the content must be the locked one, and so must the encoding that the store ends up with
 	DryRun   bool         // run every check, and write nothing
-	ReadBack bool         // download and hash the payload, even if the store's own checksum vouches for it
+	ReadBack bool         // download and hash what is stored, even if the store's own checksum vouches for it
 	Progress Progress
 }
 
@@ -54,6 +54,7 @@ type PutOptions struct {
 // A dry run that meets a conflict returns both its receipt and the error.
 func (s *Store) Put(ctx context.Context, r *bundle.Reader, opts PutOptions) (Receipt, error) {
 	p := publication{Store: s, PutOptions: opts, ours: r.Manifest, digest: r.Manifest.Summary.ContentDigest}
+	defer p.close()
 	receipt, err := p.run(ctx, r)
 	if opts.DryRun && fault.CodeOf(err) == conflictCode {
 		return p.receipt(Planned, "conflict", p.ours), err
@@ -68,6 +69,18 @@ type publication struct {
 	ours   *bundle.Manifest
 	digest string
 	spool  objects.Spool // our payload; nil if the first look showed no need for it
+
+	manifestSpool objects.Spool   // nil until it is needed
+	encodedIndex  objects.Content // likewise
+	confirmed     objects.Info    // the stored manifest, once it is known to be ours
+}
+
+func (p *publication) close() {
+	for _, spool := range []objects.Spool{p.spool, p.manifestSpool} {
+		if spool != nil {
+			spool.Close()
+		}
+	}
 }
 
 func (p *publication) run(ctx context.Context, r *bundle.Reader) (Receipt, error) {
@@ -82,11 +95,10 @@ func (p *publication) run(ctx context.Context, r *bundle.Reader) (Receipt, error
 	if err := p.objects.ProvePrivate(ctx, !p.DryRun); err != nil {
 		return Receipt{}, err
 	}
-	reading := bundle.ReadOptions{Progress: p.Progress.start("verifying")}
-	if p.DryRun || f.state == Complete || f.state == Conflict {
+	reading := bundle.ReadOptions{Cache: p.cacheDir, Progress: p.Progress.start("verifying")}
+	if !p.needsPayload(f) {
 		err = r.Verify(ctx, reading)
 	} else if p.spool, err = objects.NewSpool(p.objects); err == nil {
-		defer p.spool.Close()
 		err = r.CopyPayload(ctx, p.spool, reading)
 	}
 	if err == nil {
@@ -103,12 +115,20 @@ func (p *publication) run(ctx context.Context, r *bundle.Reader) (Receipt, error
 		return Receipt{}, fault.Env("store_changed", "the stored bundle was deleted while this one was read").
 			At(p.bundleURI(p.digest)).WithHint("run the command again")
 	}
-	return p.upload(ctx)
+	return p.upload(ctx, f)
+}
+
+// needsPayload reports whether our payload must be kept: for an upload, or to compute the store's kind of checksum.
+func (p *publication) needsPayload(f *folder) bool {
+	if f.state == Complete {
+		return p.byChecksum() && p.samePayload(f)
+	}
+	return f.state != Conflict && !p.DryRun
 }
 
 // look inspects our folder, and holds the lock against the encoding that it has or would get.
 func (p *publication) look(ctx context.Context) (*folder, error) {
-	f, err := p.inspect(ctx, p.digest, p.ours)
+	f, err := p.inspect(ctx, p.digest, p.recognizeManifest)
 	switch {
 	case err != nil || f.state == Conflict:
 		return f, err
@@ -122,12 +142,7 @@ func (p *publication) reuse(ctx context.Context, f *folder) (Receipt, error) {
 	if f.state != Complete {
 		return Receipt{}, p.conflict(p.digest, f.problem)
 	}
-	// A payload with the hash of ours holds the entries that we have just verified.
-	same := f.manifest.Summary.PayloadSHA256 == p.ours.Summary.PayloadSHA256
-	err := p.read(ctx, f, func(r *bundle.Reader) error {
-		return r.Verify(ctx, bundle.ReadOptions{Shallow: same, Progress: p.Progress.start("verifying the stored bundle")})
-	})
-	if err != nil {
+	if err := p.verifyStored(ctx, f); err != nil {
 		return Receipt{}, err
 	}
 	if p.DryRun {
@@ -151,7 +166,15 @@ func (p *publication) predict(ctx context.Context, f *folder) (Receipt, error) {
 
 const foreignPayload = "it has no manifest, and a payload that is not this bundle's"
 
-func (p *publication) upload(ctx context.Context) (Receipt, error) {
+// upload starts from a folder that is absent or incomplete.
+func (p *publication) upload(ctx context.Context, f *folder) (Receipt, error) {
+	if f.state == absent {
+		if published, err := p.sendDelta(ctx); err != nil {
+			return Receipt{}, err
+		} else if published {
+			return p.accept(ctx)
+		}
+	}
 	action := Uploaded
 	err := p.objects.Put(ctx, payloadKey(p.digest), p.payload("uploading"))
 	if errors.Is(err, objects.ErrExists) {
@@ -167,10 +190,23 @@ func (p *publication) upload(ctx context.Context) (Receipt, error) {
 	} else if err != nil {
 		return Receipt{}, err
 	}
+	if index, wanted := p.index(); wanted {
+		// The bundle is whole without it, and a writer's permissions may end at the bundles' folder.
+		_ = p.objects.Put(ctx, indexKey(p.digest), index)
+	}
 	return p.receipt(action, "", p.ours), nil
 }
 
-// seal writes the manifest and reads it back. Then it makes sure that the payload is still ours:
+// accept checks the bundle that the store has published from a delta.
+func (p *publication) accept(ctx context.Context) (Receipt, error) {
+	receipt, err := p.yield(ctx)
+	if receipt.ManifestSHA256 == p.ours.Summary.ManifestSHA256 {
+		receipt.Action = Uploaded
+	}
+	return receipt, err
+}
+
+// seal writes the manifest and checks it. Then it makes sure that the payload is still ours:
 // on a store without conditional writes a rival can replace it, and on any a collector can delete it.
 func (p *publication) seal(ctx context.Context) error {
 	before, err := p.objects.Stat(ctx, payloadKey(p.digest))
@@ -191,19 +227,14 @@ func (p *publication) seal(ctx context.Context) error {
 }
 
 func (p *publication) putManifest(ctx context.Context) error {
-	spool, err := objects.NewSpool(p.objects)
+	manifest, err := p.manifest()
 	if err != nil {
-		return err
-	}
-	defer spool.Close()
-	manifest := objects.Content{Data: spool, SHA256: p.ours.Summary.ManifestSHA256}
-	if manifest.Size, err = p.ours.WriteTo(spool); err != nil {
 		return err
 	}
 	if err := p.objects.Put(ctx, manifestKey(p.digest), manifest); err != nil && !errors.Is(err, objects.ErrExists) {
 		return err
 	}
-	return objects.Compare(ctx, p.objects, manifestKey(p.digest), manifest)
+	return p.confirm(ctx, manifestKey(p.digest), manifest)
 }
 
 // yield follows the discovery of bytes that are not ours. If a rival makes a whole bundle of them, that is reused.
@@ -228,11 +259,30 @@ func (p *publication) yield(ctx context.Context) (Receipt, error) {
 }
 
 func (p *publication) readBack(ctx context.Context) error {
-	return objects.Compare(ctx, p.objects, payloadKey(p.digest), p.payload("checking the stored payload"))
+	return p.confirm(ctx, payloadKey(p.digest), p.payload("checking the stored payload"))
 }
 
 func (p *publication) payload(stage string) objects.Content {
 	return objects.Content{Data: p.spool, Size: p.ours.Summary.PayloadBytes, SHA256: p.ours.Summary.PayloadSHA256, Progress: p.Progress.start(stage)}
+}
+
+func (p *publication) manifest() (_ objects.Content, err error) {
+	if p.manifestSpool == nil {
+		if p.manifestSpool, err = objects.NewSpool(p.objects); err == nil {
+			_, err = p.ours.WriteTo(p.manifestSpool)
+		}
+	}
+	return objects.Content{Data: p.manifestSpool, Size: p.ours.Size(), SHA256: p.ours.Summary.ManifestSHA256}, err
+}
+
+func (p *publication) index() (_ objects.Content, wanted bool) {
+	if p.ours.Size() < minIndexedBytes {
+		return objects.Content{}, false
+	}
+	if p.encodedIndex.Data == nil {
+		p.encodedIndex = objects.Bytes(encodeIndex(p.ours))
+	}
+	return p.encodedIndex, true
 }
 
 func (p *publication) receipt(action Action, would string, m *bundle.Manifest) Receipt {

@@ -49,7 +49,7 @@ func TestSteps(t *testing.T) {
 			f.wantSteps(b, dryRun, "list, prove, list")
 			f.wantSteps(b, b.encoding(f.T, "x").locked(), "list")
 			f.wantSteps(b, store.PutOptions{}, "list, prove+create, list, put payload, put manifest, open manifest")
-			f.wantSteps(b, store.PutOptions{}, "list, open manifest, prove+create, list, open manifest, open payload")
+			f.wantSteps(b, store.PutOptions{}, "list, open manifest, prove+create, list, open payload")
 		},
 		"a manifest of another size is not compared with ours": func(f fixture, b sample) {
 			f.plant(b.encoding(f.T, strings.Repeat("x", 10*len(b.payload))))
@@ -146,7 +146,7 @@ func TestRivals(t *testing.T) {
 		},
 		"a collector takes the bundle that we would reuse": func(f fixture, b sample) {
 			f.plant(b)
-			_, err := f.once(2, "open", b.manifestKey(), func() { check(f, f.objects.Delete(f.Context(), b.manifestKey())) }).put(b, store.PutOptions{})
+			_, err := f.once(2, "list", b.folder(), func() { check(f, f.objects.Delete(f.Context(), b.manifestKey())) }).put(b, store.PutOptions{})
 			if fault.KindOf(err) != fault.Environment || fault.CodeOf(err) != "store_changed" {
 				f.Errorf("Put: %v", err)
 			}
@@ -166,6 +166,9 @@ func failEachStep(t *testing.T, prepare func(fixture), run func(fixture) error, 
 		err := run(f.hook(func(operation, key string) error {
 			mu.Lock()
 			defer mu.Unlock()
+			if strings.HasPrefix(key, "bundle-indexes/") { // a hint, whose failure stops nothing
+				return nil
+			}
 			if count++; count != step {
 				return nil
 			}

@@ -10,5 +10,6 @@ import (
 func TestSchemas(t *testing.T) {
 	clitest.Schema(t, "receipt", "Receipt (hf-stage put)", store.Receipt{})
 	clitest.Schema(t, "store-listing", "Stored bundle (hf-stage ls)", store.Listing{})
+	clitest.Schema(t, "gc-leftover", "Toolkit or unfinished upload (hf-stage gc --all)", store.Leftover{})
 	clitest.Schema(t, "gc-record", "Finding and deletion record (hf-stage gc)", store.Finding{})
 }

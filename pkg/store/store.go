@@ -1,20 +1,21 @@
-// Package store publishes bundles to a directory, a Hugging Face Bucket or S3, fetches them, and collects the unreachable ones.
+// Package store publishes bundles to a directory, a Hugging Face Bucket, S3 or an SSH host, fetches them, and collects the unreachable ones.
 //
 // A bundle lies in benchmark-bundles/sha256/HEX/, where HEX is its content digest, as bundle.json and payload.tar.zst.
 // The manifest is written last and deleted first, so a manifest implies its payload.
 // Nothing is overwritten: what does not belong in a bundle's folder is a conflict, and stays for inspection.
-// Nothing stored is trusted: a bundle is verified whenever it is reused or fetched.
+// Nothing stored is trusted: a bundle is verified whenever it is fetched, and reused only if it verifies
+// or the store's own checksum shows that it is the very one that was just verified.
 package store
 
 import (
 	"context"
-	"errors"
 	"io"
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
 	"github.com/hfpipe/hfpipe/internal/objects/drivers"
 	"github.com/hfpipe/hfpipe/internal/run/storepath"
+	"github.com/hfpipe/hfpipe/internal/sys/usercache"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -22,17 +23,21 @@ import (
 )
 
 // Store is an open store. Its methods are safe for concurrent use, also by several processes.
-type Store struct{ objects objects.Store }
+type Store struct {
+	objects  objects.Store
+	cacheDir string // "" for none
+}
 
-// Open returns the store at location: a directory, hf://buckets/NAMESPACE/NAME or s3://BUCKET/PREFIX.
+// Open returns the store at location: a directory, hf://buckets/NAMESPACE/NAME, s3://BUCKET/PREFIX or ssh://HOST/PATH.
 // "" means $HFPIPE_STORE, or else hfpipe/store in the user's data directory.
+// The user's cache directory, or $HFPIPE_CACHE, spares work and transfers; losing it only costs time.
 // A store that does not exist is empty, and the first [Store.Put] creates it.
 func Open(ctx context.Context, location string) (*Store, error) {
 	o, err := drivers.Open(ctx, location)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{o}, nil
+	return &Store{objects: o, cacheDir: usercache.Dir()}, nil
 }
 
 // bundleURI returns the folder in which the bundle with a content digest lies, or would lie.
@@ -55,27 +60,9 @@ func (p Progress) start(stage string) func(done, total int64) {
 	return p(stage)
 }
 
-// GetOptions adjusts [Store.Get].
-type GetOptions struct {
-	Lock     *source.Lock // if set, the stored bundle must be the locked one
-	Shallow  bool         // check the payload's size and hash, and leave its entries to the next reader
-	Progress Progress
-}
-
-// Get writes the bundle with a content digest to w as a bundle stream, whose end it withholds unless all checks hold.
-func (s *Store) Get(ctx context.Context, digest string, w io.Writer, opts GetOptions) error {
-	f, err := s.find(ctx, digest, opts.Lock)
-	if err != nil {
-		return err
-	}
-	return s.read(ctx, f, func(r *bundle.Reader) error {
-		return r.Copy(ctx, w, bundle.ReadOptions{Shallow: opts.Shallow, Progress: opts.Progress.start("fetching")})
-	})
-}
-
 // Check fails unless the store has the locked bundle. It reads the manifest, and of the payload only the size.
 func (s *Store) Check(ctx context.Context, lock source.Lock) error {
-	_, err := s.find(ctx, lock.Source.ContentDigest, &lock)
+	_, err := s.find(ctx, lock.Source.ContentDigest, &lock, s.readManifest)
 	return err
 }
 
@@ -85,7 +72,7 @@ func (s *Store) Resolve(ctx context.Context, lock source.Lock) (resolved source.
 	if lock.Source.Type != source.Bundle {
 		return lock, false, nil
 	}
-	f, err := s.inspect(ctx, lock.Source.ContentDigest, nil)
+	f, err := s.inspect(ctx, lock.Source.ContentDigest, s.readManifest)
 	if err != nil || f.state != Complete {
 		return lock, false, err
 	}
@@ -93,18 +80,17 @@ func (s *Store) Resolve(ctx context.Context, lock source.Lock) (resolved source.
 }
 
 // find returns a complete bundle, and the locked one if there is a lock.
-func (s *Store) find(ctx context.Context, digest string, lock *source.Lock) (*folder, error) {
+func (s *Store) find(ctx context.Context, digest string, lock *source.Lock, load manifestSource) (*folder, error) {
 	if err := checkLockedContent(lock, digest); err != nil {
 		return nil, err
 	}
-	f, err := s.inspect(ctx, digest, nil)
+	f, err := s.inspect(ctx, digest, load)
 	if err != nil {
 		return nil, err
 	}
 	switch f.state {
 	case absent:
-		return nil, fault.Reject("bundle_absent", "the store has no bundle %s", digest).
-			At(s.objects.URI("")).WithHint("hf-stage ls shows what it has; hf-bundle DIR | hf-stage put adds one")
+		return nil, s.absent(digest)
 	case Incomplete:
 		return nil, fault.Reject("bundle_incomplete", "%s", f.problem).At(s.bundleURI(digest)).WithHint("put the bundle again")
 	case Conflict:
@@ -113,15 +99,17 @@ func (s *Store) find(ctx context.Context, digest string, lock *source.Lock) (*fo
 	return f, s.checkLockedEncoding(lock, f.manifest)
 }
 
+func (s *Store) absent(digest string) error {
+	return fault.Reject("bundle_absent", "the store has no bundle %s", digest).
+		At(s.objects.URI("")).WithHint("hf-stage ls shows what it has; hf-bundle DIR | hf-stage put adds one")
+}
+
 // read passes a complete bundle to use. If use refuses it, the bundle is damaged.
 func (s *Store) read(ctx context.Context, f *folder, use func(*bundle.Reader) error) error {
 	err := s.readObject(ctx, payloadKey(f.digest), func(payload io.Reader) error {
 		return use(bundle.NewPartsReader(f.manifest, payload))
 	})
-	if errors.Is(err, errDamaged) {
-		return s.conflict(f.digest, err.Error())
-	}
-	return err
+	return s.asConflict(f.digest, err)
 }
 
 func checkLockedContent(lock *source.Lock, digest string) error {

@@ -1,7 +1,8 @@
 // Package keeplocks finds the source locks that the --keep operands of hf-stage gc name.
 //
 // A lock that is overlooked costs a bundle, so doubt is an error. In a folder, at any depth and through links,
-// every source lock counts whatever its name, and so does the source_lock of a plan or a run lock.
+// every source lock counts whatever its name, and so does the source_lock of a plan or a run lock,
+// with the bundles of its agents, whose locks here have only a content digest.
 // A file named *.json or *.lock must be JSON, and so must an object that speaks of a lock;
 // a folder must hold a lock.
 package keeplocks
@@ -16,6 +17,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hfpipe/hfpipe/internal/text/contentdigest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
@@ -128,6 +130,11 @@ func (s *search) visitFile(path string) error {
 	switch {
 	case lock != nil:
 		s.locks = append(s.locks, *lock)
+		for _, digest := range contentdigest.All(data) {
+			if digest != lock.Source.ContentDigest {
+				s.locks = append(s.locks, source.NewLock(source.Source{Type: source.Bundle, ContentDigest: digest}))
+			}
+		}
 	case notJSON && !mustBeJSON && !speaksOfLock(data):
 		return nil
 	case err == nil && strings.HasSuffix(path, "source.lock.json"):

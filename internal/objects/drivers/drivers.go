@@ -15,6 +15,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/objects/bucketstore"
 	"github.com/hfpipe/hfpipe/internal/objects/dirstore"
 	"github.com/hfpipe/hfpipe/internal/objects/s3store"
+	"github.com/hfpipe/hfpipe/internal/objects/sshstore"
 	"github.com/hfpipe/hfpipe/internal/remote/hub"
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -25,7 +26,7 @@ const forms = "a store is a directory, hf://buckets/NAMESPACE/NAME, s3://BUCKET/
 // schemePattern also matches a URL that lost a slash, which nobody means as a directory.
 var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+]*):/`)
 
-// Open returns the store at location: a directory, hf://buckets/NAMESPACE/NAME or s3://BUCKET/PREFIX.
+// Open returns the store at location: a directory, hf://buckets/NAMESPACE/NAME, s3://BUCKET/PREFIX or ssh://HOST/PATH.
 // "" means $HFPIPE_STORE, or else hfpipe/store in the user's data directory. Nothing is created.
 func Open(ctx context.Context, location string) (objects.Store, error) {
 	location = cmp.Or(location, os.Getenv("HFPIPE_STORE"))
@@ -43,10 +44,13 @@ func Open(ctx context.Context, location string) (objects.Store, error) {
 	switch scheme[1] {
 	case "hf":
 		return openBucket(ctx, location)
-	case "s3":
+	case "s3", "ssh":
 		policy, err := retry.FromEnv(os.Getenv)
 		if err != nil {
 			return nil, err
+		}
+		if scheme[1] == "ssh" {
+			return sshstore.New(location, noticing(ctx, policy))
 		}
 		return s3store.New(location, os.Getenv, noticing(ctx, policy))
 	}
