@@ -107,8 +107,13 @@ func (b Base) Check(m *manifest.Manifest) *fault.List {
 		check("benchmark.source.path", request.Path)
 	}
 	for _, agent := range m.Matrix.Agents {
-		if agent.Source != nil {
-			check("matrix.agents", agent.Source.Path)
+		if agent.Source == nil {
+			continue
+		}
+		for _, path := range append([]string{agent.Source.Path}, agent.SkillPaths(agent.Source.Path)...) {
+			if !strings.HasPrefix(path, "https://") {
+				check("matrix.agents", path)
+			}
 		}
 	}
 	return &faults

@@ -63,7 +63,9 @@ func (f *Flags) compose(ctx context.Context, config []byte) ([]byte, []*fault.Er
 	}
 	for _, c := range d.cells {
 		c.settle(f)
-		attachCode(ctx, c.agent, f.AgentSource)
+		if err := attachCode(ctx, c.agent, f.AgentSource); err != nil {
+			return nil, nil, err
+		}
 	}
 	d.placeSecrets(f.Secrets)
 	written, err := d.document().bytes()

@@ -67,11 +67,14 @@ func shortened(name string) string {
 
 // attachCode gives an agent the folder that holds its class and its skills: the one that was named,
 // or else just those parts of the working directory.
-func attachCode(ctx context.Context, agent node, folder string) {
+func attachCode(ctx context.Context, agent node, folder string) error {
 	var parts []string
 	for _, skill := range agent.get("skills").items() {
-		if _, err := os.Stat(skill.Value); err != nil {
+		if strings.Contains(skill.Value, "://") {
 			continue
+		} else if _, err := os.Stat(skill.Value); err != nil {
+			return fault.Reject("not_found", "there is no such folder of skills").At(skill.Value).
+				WithHint("skills from GitHub must be pinned: https://github.com/OWNER/NAME/tree/COMMIT/PATH")
 		}
 		from, _ := filepath.Abs(folder)
 		to, _ := filepath.Abs(skill.Value)
@@ -87,13 +90,14 @@ func attachCode(ctx context.Context, agent node, folder string) {
 		}
 	}
 	if folder == "" && len(parts) == 0 {
-		return
+		return nil
 	}
 	source := agent.block("source")
 	if putFolder(ctx, source, cmp.Or(folder, ".")); folder == "" {
 		source.add("exclude", allBut(parts)...)
 	}
 	source.add("exclude", "__pycache__/")
+	return nil
 }
 
 var patternEscapes = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `)
@@ -113,5 +117,5 @@ func allBut(paths []string) (patterns []string) {
 	}
 	// A later pattern wins, so each exception must follow every wildcard.
 	slices.SortStableFunc(patterns, func(a, b string) int { return cmp.Compare(b[0], a[0]) })
-	return patterns
+	return slices.Compact(patterns)
 }

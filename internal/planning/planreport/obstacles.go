@@ -10,6 +10,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/harbor"
 	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/run/checkup"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -110,7 +111,7 @@ func (c checker) supplies(name string) bool {
 
 // variableWarnings speaks of each variable that tasks read, unless the manifest supplies it by name.
 func (c checker) variableWarnings(readers map[harbor.Variable][]string) []Warning {
-	var warnings []Warning
+	byFailure := map[bool][]Warning{}
 	for v, tasks := range readers {
 		spelt := "${" + v.Name + "}"
 		if v.HasDefault {
@@ -118,14 +119,13 @@ func (c checker) variableWarnings(readers map[harbor.Variable][]string) []Warnin
 		}
 		w := warning("task_reads_variable", "", "%s is read from Harbor's environment by %s", fault.Quote(spelt), some(tasks))
 		if w.Hint, w.BlocksLaunch = c.variableAdvice(v); w.Hint != "" {
-			warnings = append(warnings, w)
-		}
-		if w.BlocksLaunch {
-			warnings[len(warnings)-1].Code = "task_variable_unset"
+			byFailure[w.BlocksLaunch] = append(byFailure[w.BlocksLaunch], w)
 		}
 	}
-	slices.SortFunc(warnings, func(a, b Warning) int { return cmp.Or(cmp.Compare(b.Code, a.Code), cmp.Compare(a.Message, b.Message)) })
-	return bounded(warnings)
+	for _, warnings := range byFailure {
+		slices.SortFunc(warnings, func(a, b Warning) int { return cmp.Compare(a.Message, b.Message) })
+	}
+	return append(bounded(byFailure[true]), bounded(byFailure[false])...)
 }
 
 // variableAdvice says what a task would find under a name, or "" if that is what the manifest asked for.
@@ -139,7 +139,7 @@ func (c checker) variableAdvice(v harbor.Variable) (hint string, fails bool) {
 	switch {
 	case v.Name == manifest.HubToken && c.plan.Environment == manifest.Sandbox:
 		return mayLeak, false
-	case c.supplies(v.Name) || overridden || v.Name == "HOME" || slices.Contains(harbor.HostVariables, v.Name):
+	case c.supplies(v.Name) || overridden || v.Name == "HOME" || slices.Contains(layout.HostVariables, v.Name):
 		return "", false
 	case strings.HasPrefix(v.Name, "AGENT_JUDGE_") && c.m.Benchmark.Judge != nil:
 		return mayLeak, false

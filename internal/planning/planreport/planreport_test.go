@@ -199,7 +199,7 @@ func TestWarnings(t *testing.T) {
 		task.Variables = []harbor.Variable{{Name: "HF_TOKEN"}, {Name: "LEVEL", HasDefault: true}, {Name: "MODE"}}
 	}
 	expectWarnings(t, r, "task_digest_uncertain: task b: it has a .harborignore", "task_without_image: task b has no prebuilt image",
-		"task_variable_unset: ${MODE} is read from Harbor's environment by b; add `env: {MODE: VALUE}` under execution",
+		"task_reads_variable: ${MODE} is read from Harbor's environment by b; add `env: {MODE: VALUE}` under execution",
 		"${HF_TOKEN} is read from Harbor's environment by b; that may hand a secret", "${LEVEL:-…} is read")
 
 	r = request(t, "a", sample.Oracle)

@@ -112,7 +112,7 @@ print(json.dumps(answers))
 // The broker relies on both: that it knows a provider's address, and that the variables lead an agent to it.
 func TestProvidersAgreeWithLiteLLM(t *testing.T) {
 	harbortest.Run(t, harbortest.Newest, func(t *testing.T, h harbortest.Real) {
-		const relay = "http://127.0.0.1:9/relay"
+		const relay = "http://127.0.0.1:9/v1"
 		var calls [][2]any
 		var wanted []string
 		for name, p := range providers {

@@ -74,3 +74,45 @@ func TestGlobLimit(t *testing.T) {
 	_, err = parse(t, sample.Oracle, "benchmark.task_names: "+listOf(maxGlobs+1, "'[a%d]'")).Select(found("a"))
 	expect(t, err, "too_large")
 }
+
+func TestNarrowedSelection(t *testing.T) {
+	all := []string{"*", "a1", "a2", "b"}
+	for edits, want := range map[string]string{
+		"benchmark.dataset: x": "* a1 a2 b",
+		"benchmark.max_tasks: 2 & benchmark.task_names: [b, 'a*']":             "a1 a2",
+		"benchmark.task_names: ['a*'] & benchmark.include_task_names: [a2, b]": "a2",
+		"benchmark.exclude_task_names: [a1, '[*]'] & benchmark.max_tasks: 1":   "a2",
+	} {
+		for _, only := range []string{"false", "true"} {
+			m := parse(t, sample.Oracle, append(strings.Split(edits, " & "), "benchmark.source.selected_only: "+only)...)
+			visible, err := all, error(nil)
+			if m.SelectedOnly() {
+				visible, err = m.Folders(all)
+				expect(t, err)
+			}
+			for range 2 { // the second time from what a run lock records
+				found := map[string]string{}
+				for _, name := range visible {
+					found[name] = "digest"
+				}
+				selection, err := m.Select(found)
+				expect(t, err)
+				visible = nil
+				for _, task := range selection.Tasks {
+					visible = append(visible, task.Name)
+				}
+				equal(t, edits, strings.Join(visible, " "), want)
+				visible = append(visible, selection.Excluded...)
+			}
+		}
+	}
+	_, err := parse(t, sample.Oracle, "benchmark.task_names: [b]", "benchmark.include_task_names: [a1]").Folders(all)
+	expect(t, err, "matches none of the tasks that the manifest selects")
+	_, err = parse(t, sample.Oracle, "benchmark.task_names: [c]", "benchmark.source.selected_only: true").Select(map[string]string{"b": "digest"})
+	expect(t, err, "selects no task")
+
+	pinned := parse(t, sample.Provider, "benchmark.include_task_names: [count-lines]", "benchmark.source.selected_only: true")
+	selection, err := pinned.Select(map[string]string{"count-lines": pinned.Benchmark.TaskDigests["count-lines"]})
+	expect(t, err)
+	equal(t, "tasks", len(selection.Tasks), 1)
+}
