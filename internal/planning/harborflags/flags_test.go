@@ -85,12 +85,12 @@ func TestFlags(t *testing.T) {
 		"-e host --ignore-build --harbor-version 0.22.0":                             "{type: host, ignore_build: true} harbor_version: 0.22.0",
 		"-e my.env:Cloud --namespace 123 --results-bucket a/b":                       `{import_path: 'my.env:Cloud'} & {namespace: "123"} artifacts: {bucket: a/b}`,
 
-		"-a installed:Agent":                    "- {import_path: 'installed:Agent'}",
-		"-a mine.main:Agent --skill skills":     `source: path: ./ exclude: [/*, '!/skills', '!/mine', __pycache__/]`,
-		"-a main:Agent --agent-source mine":     "source: path: mine exclude: [__pycache__/]",
-		"--skill skills --agent-source mine":    "!must be a folder inside the agent's source",
-		"--skill skills/a b": `exclude: [/skills/*, /*, '!/skills/a\ b', '!/skills'`,
-"--skill acme/other": "!no such folder of skills",
+		"-a installed:Agent":                 "- {import_path: 'installed:Agent'}",
+		"-a mine.main:Agent --skill skills":  `source: path: ./ exclude: [/*, '!/skills', '!/mine', __pycache__/]`,
+		"-a main:Agent --agent-source mine":  "source: path: mine exclude: [__pycache__/]",
+		"--skill skills --agent-source mine": "!must be a folder inside the agent's source",
+		"--skill skills/a b":                 `exclude: [/skills/*, /*, '!/skills/a\ b', '!/skills'`,
+		"--skill acme/other":                 "!no such folder of skills",
 	} {
 		words := strings.Fields("-p tasks " + strings.ReplaceAll(line, "a b", "a\x00b"))
 		for i := range words {
