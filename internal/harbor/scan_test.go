@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
@@ -20,9 +23,9 @@ import (
 type files = harbortest.Files
 
 // scanBoth scans a directory and its bundle, which must agree.
-func scanBoth(t *testing.T, dir string) *Dataset {
+func scanBoth(t *testing.T, s Scanner, dir string) *Dataset {
 	t.Helper()
-	fromDir, err := Scanner{}.Dir(t.Context(), dir)
+	fromDir, err := s.Dir(t.Context(), dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +37,7 @@ func scanBoth(t *testing.T, dir string) *Dataset {
 	if err != nil {
 		t.Fatal(err)
 	}
-	fromBundle, err := Scanner{}.Bundle(t.Context(), reader)
+	fromBundle, err := s.Bundle(t.Context(), reader)
 	if err != nil || !reflect.DeepEqual(fromDir, fromBundle) {
 		t.Fatalf("the directory gives\n%+v\nand its bundle\n%+v, %v", fromDir, fromBundle, err)
 	}
@@ -43,9 +46,14 @@ func scanBoth(t *testing.T, dir string) *Dataset {
 
 func scanOne(t *testing.T, task files) *Dataset {
 	t.Helper()
+	return scanAs(t, "", task)
+}
+
+func scanAs(t *testing.T, r catalog.Release, task files) *Dataset {
+	t.Helper()
 	dir := t.TempDir()
 	task.Write(t, filepath.Join(dir, "t"))
-	return scanBoth(t, dir)
+	return scanBoth(t, Scanner{Release: r}, dir)
 }
 
 func withConfig(toml string) files { return harbortest.MinimalTask().With(files{"task.toml": toml}) }
@@ -134,7 +142,7 @@ func TestOnlyDirectChildrenCount(t *testing.T) {
 	for _, place := range []string{".", "b", "a-b", "a", "group/deep"} {
 		harbortest.MinimalTask().Write(t, filepath.Join(dir, place))
 	}
-	got := scanBoth(t, dir)
+	got := scanBoth(t, Scanner{}, dir)
 	var names []string
 	for _, task := range got.Tasks {
 		names = append(names, task.Name)
@@ -222,4 +230,118 @@ func TestDamagedBundleGivesNoTasks(t *testing.T) {
 	if got, err := (Scanner{}).Bundle(t.Context(), reader); got != nil || fault.KindOf(err) != fault.Rejected {
 		t.Errorf("got %+v, %v", got, err)
 	}
+}
+
+func TestHarborignoreCountsFrom25(t *testing.T) {
+	t.Parallel()
+	task := harbortest.MinimalTask().With(files{
+		"tests/.harborignore": "*.bin\n", "environment/.harborignore": "*.bin\n", "tests/sub/.harborignore": "!keep.bin\n",
+		"tests/a.bin": "x\n", "tests/sub/keep.bin": "x\n", "environment/e.bin": "x\n",
+	})
+	for release, want := range map[catalog.Release]string{
+		"0.24.9": "sha256:b48966e28f1aa6629c5c3b5e9deae5f085d903b8d8c4ec43f320c5b5af466ba9",
+		"0.25.0": "sha256:050d2b486ab45e9baed9e196cebd383239c526af3e1b01e95134883b54b83b7c",
+	} {
+		if got := scanAs(t, release, task).Tasks[0].Digest; got != want {
+			t.Errorf("%s: got %s, want %s", release, got, want)
+		}
+	}
+}
+
+func TestOtherReleasesThatDoNotRunATask(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		release catalog.Release
+		task    files
+		others  string
+	}{
+		{"", harbortest.MinimalTask(), ""},
+		{"", withConfig("environment.cpus = 0.5"), "0.22 0.23 0.24"},
+		{"", withConfig("environment.docker_image = 'x'").Without("environment/Dockerfile"), "0.22 0.23 0.24"},
+		{"", withConfig("verifier.env.USE_AUTH = 'false'"), "0.22 0.23 0.24"},
+		{"", withConfig("verifier.env.MAX_TOKENS = '2'"), "0.22"},
+		{"0.22.0", withConfig("steps = [{name='aux'}]").With(files{"steps/aux/instruction.md": ""}), "0.23 0.24 0.25 0.26"},
+		{"0.22.0", withConfig("verifier.environment_mode = 'separate'").Without("tests/test.sh"), "0.24 0.25 0.26"},
+		{"0.22.0", harbortest.MinimalTask().With(files{"tests/.harborignore": "*"}), "0.25 0.26"},
+	} {
+		task := scanAs(t, c.release, c.task).Tasks[0]
+		var others []string
+		for _, d := range task.Differences {
+			others = append(others, d.Release.Series())
+		}
+		if task.Defect != "" || strings.Join(others, " ") != c.others {
+			t.Errorf("%q: got %+v, want %s", c.task["task.toml"], task, c.others)
+		}
+	}
+}
+
+func TestFilesDigestCoversWhatHarborsDoesNot(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	base := harbortest.MinimalTask().With(files{"notes": "a"})
+	for name, more := range map[string]files{"base": nil, "same": nil, "mode": nil, "note": {"notes": "b"}, "ignored": {"tests/m.pyc": ""}, "folder": {"tests/empty/": ""}} {
+		base.With(more).Write(t, filepath.Join(dir, name))
+	}
+	clitest.Must(t, os.Chmod(filepath.Join(dir, "mode/tests/test.sh"), 0o755))
+	tasks := scanBoth(t, Scanner{}, dir).Tasks
+	digests, filesDigests := map[string]bool{}, map[string]bool{}
+	for _, task := range tasks {
+		digests[task.Digest], filesDigests[task.FilesDigest] = true, true
+	}
+	if len(digests) != 1 || len(filesDigests) != 5 || tasks[0].FilesDigest != tasks[5].FilesDigest {
+		t.Errorf("got %+v", tasks)
+	}
+
+	clitest.Must(t, os.Symlink("../../same", filepath.Join(dir, "base/environment/shared")))
+	linked, err := Scanner{}.Dir(t.Context(), dir)
+	if err != nil || linked.Tasks[0].Digest != tasks[0].Digest || linked.Tasks[0].FilesDigest != "" {
+		t.Errorf("with a folder outside the task: %+v, %v", linked, err)
+	}
+}
+
+func TestCacheChangesNoResult(t *testing.T) {
+	t.Parallel()
+	dir, cached := t.TempDir(), Scanner{CacheDir: filepath.Join(t.TempDir(), "cache")}
+	for _, name := range []string{"a", "b", "c"} {
+		withConfig("verifier.env.A = '${A}'\nenvironment.cpus = 0.5").Write(t, filepath.Join(dir, name))
+	}
+	for _, edit := range []files{nil, nil, {"b/task.toml": "version = 1"}, {"b/task.toml": ""}, {"c/.gitignore": "*.md"}, {"a/environment/Dockerfile": "RUN x"}, {"d/e/task.toml": ""}} {
+		edit.Write(t, dir)
+		scanBoth(t, cached, dir)
+	}
+	cached.Release = "0.22.0"
+	scanBoth(t, cached, dir)
+
+	// Only a verdict that comes from the cache can be this one.
+	entries, err := bundle.FromDir(dir, bundle.BuildOptions{}).Entries(t.Context())
+	clitest.Must(t, err)
+	children, _ := cached.listChildren(entries)
+	cache := cached.openCache(children)
+	keys := slices.Collect(maps.Keys(cache.known))
+	cache.store(keys, slices.Repeat([]verdict{{Task: Task{Name: "planted"}}}, len(keys)))
+	var stream bytes.Buffer
+	_, err = bundle.Build(t.Context(), dir, &stream, bundle.BuildOptions{})
+	clitest.Must(t, err)
+	reader, err := bundle.NewReader(&stream)
+	clitest.Must(t, err)
+	if got, err := cached.Bundle(t.Context(), reader); err != nil || len(got.Tasks) != 4 || got.Tasks[3].Name != "planted" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+// FuzzTaskConfig checks that a verdict depends neither on the order of a map nor on a comment ahead of the text.
+func FuzzTaskConfig(f *testing.F) {
+	f.Add("[task]\nname='a/b'\n[[steps]]\nname='s'\n[steps.verifier.env]\nA='${A}'\nB='${B:-c}'")
+	f.Add("[environment]\ncpus='x'\nenv={A=1,B=2}\nmemory='1G'\nother=[07:32:00, \"\"\"a\\\"\"\"\"]")
+	f.Fuzz(func(t *testing.T, text string) {
+		judge := func(text string) verdict {
+			return (&folder{name: "t", config: parseTaskConfig([]byte(text)), entries: []entry{
+				{path: "environment", kind: dirEntry}, {path: "instruction.md", kind: fileEntry}, {path: "tests/test.sh", kind: fileEntry},
+			}}).judge("")
+		}
+		plain, commented := judge(text), judge("# note\n"+text)
+		if !reflect.DeepEqual(plain, judge(text)) || !reflect.DeepEqual(plain.Task, commented.Task) {
+			t.Errorf("%+v, and behind a comment %+v", plain, commented)
+		}
+	})
 }

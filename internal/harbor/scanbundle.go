@@ -33,11 +33,7 @@ func (s Scanner) Bundle(ctx context.Context, r *bundle.Reader) (*Dataset, error)
 		name, below, _ := strings.Cut(e.Path, "/")
 		return !e.Dir && e.Bytes <= maxSettingsBytes && isSettings(below) && unseen[name] != nil
 	}
-	read := r.ReadFiles
-	if len(unseen) < len(children)/2 {
-		read = r.ReadPart
-	}
-	err := read(ctx, wanted, func(e bundle.Entry, text []byte) {
+	err := r.ReadChecked(ctx, bundle.ReadOptions{Cache: s.CacheDir}, wanted, func(e bundle.Entry, text []byte) {
 		name, below, _ := strings.Cut(e.Path, "/")
 		unseen[name].take(below, text)
 	})

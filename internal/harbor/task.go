@@ -1,11 +1,6 @@
 package harbor
 
-import (
-	"context"
-
-	"github.com/hfpipe/hfpipe/internal/run/catalog"
-	"github.com/hfpipe/hfpipe/pkg/bundle"
-)
+import "github.com/hfpipe/hfpipe/internal/run/catalog"
 
 // Scanner finds and digests tasks as one release of Harbor does.
 type Scanner struct {
@@ -17,19 +12,6 @@ type Scanner struct {
 }
 
 func (s Scanner) wants(name string) bool { return s.Want == nil || s.Want(name) }
-
-// ScanDir is [Scanner.Dir] for the default release.
-func ScanDir(ctx context.Context, dir string) (*Dataset, error) { return Scanner{}.Dir(ctx, dir) }
-
-// ScanDirFunc is [ScanDir] for the children that want picks.
-func ScanDirFunc(ctx context.Context, dir string, want func(name string) bool) (*Dataset, error) {
-	return Scanner{Want: want}.Dir(ctx, dir)
-}
-
-// ScanBundle is [Scanner.Bundle] for the default release.
-func ScanBundle(ctx context.Context, r *bundle.Reader) (*Dataset, error) {
-	return Scanner{}.Bundle(ctx, r)
-}
 
 // Dataset is what Harbor finds in a directory: it tries the direct children, and no others. Lists are sorted by name.
 type Dataset struct {

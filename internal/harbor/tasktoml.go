@@ -20,10 +20,9 @@ import (
 type taskConfig struct {
 	root table
 	// steps has one item without a directory or settings, for a task that declares none.
-	steps      []step
-	problem    string // why it does not parse
-	testScript string //nolint:unused // until FuzzTaskConfig has moved
-	refusals   map[*schema]string
+	steps    []step
+	problem  string // why it does not parse
+	refusals map[*schema]string
 }
 
 type step struct {

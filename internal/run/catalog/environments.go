@@ -119,7 +119,7 @@ var environments = []Environment{
 	{Name: Podman, first: 23, grants: offline(NeedFractionalCPUs), lacks: undefined},
 	{Name: Sandbox, Extra: "hf-sandbox", Variables: vars("HF_TOKEN"), lacks: []Need{NeedDockerfile}},
 	{Name: "aca-sandbox", Extra: "aca-sandbox", first: 26, grants: offline()},
-	{Name: "ack", Variables: vars("KUBECONFIG")},
+	{Name: "ack"},
 	{Name: "apple-container"},
 	{Name: "beam", Extra: "beam", Variables: vars("BEAM_TOKEN"), grants: offline(NeedGPU, NeedFractionalCPUs)},
 	{Name: "blaxel", Extra: "blaxel", Variables: vars("BL_API_KEY BL_WORKSPACE"), grants: offline()},
