@@ -27,7 +27,7 @@ func (h *Handle) warnOfEndpoints(ctx context.Context) {
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		h.Warn(fault.Reject("endpoint_billed", "the run has ended, but hfpipe does not stop the endpoint %s, which is billed while it runs", name).
+		h.Warn(fault.Reject("endpoint_billing", "the run has ended, but hfpipe does not stop the endpoint %s, which is billed while it runs", name).
 			WithHint("pause it at https://endpoints.huggingface.co, unless it scales to zero"))
 	}
 }

@@ -30,7 +30,7 @@ func TestWaitAndLogsOutlastAnOutage(t *testing.T) {
 	f.succeed(1)
 	f.service.away = 8
 	status, err := h.Wait(t.Context(), WaitOptions{MaxOutage: time.Hour})
-	if f.must(err); status.State != launch.Succeeded || f.count("outage") != 1 || f.count("endpoint_billed") != 1 {
+	if f.must(err); status.State != launch.Succeeded || f.count("outage") != 1 || f.count("endpoint_billing") != 1 {
 		t.Errorf("got %+v with the messages %q", status, f.reported.codes)
 	}
 	var log strings.Builder
