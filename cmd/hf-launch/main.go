@@ -39,6 +39,7 @@ type runCommands struct {
 	Archive  archive   `cmd:"" help:"Run the target's cleanup script, if there is one, and end the run's Jobs."`
 	Delete   deleteRun `cmd:"" help:"Remove a run's record and input package, which frees its bundle. Results stay."`
 	Ls       ls        `cmd:"" help:"Print one line for each run of a store, the newest first."`
+	GC       gc        `cmd:"" name:"gc" help:"List or free what no run needs, in the store, on this machine and on the machines of deleted runs."`
 	Reusable reusable  `cmd:"" help:"Print the finished trials of runs with their keys, for hf-plan --reuse."`
 }
 

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -159,7 +160,9 @@ func TestARetryNeedsOnlyTheStoreAndKeepsFinishedTrials(t *testing.T) {
 	o.Wait(run.RunID, launch.Succeeded)
 	attempts := map[string]int{}
 	for _, try := range launchtest.Tries(t, o.Fetch(run.RunID)) {
-		attempts[try.TaskName] += try.JobAttempt
+		if try.Verdict == layout.Scored {
+			attempts[try.TaskName] += try.JobAttempt
+		}
 	}
 	if attempts["hello"] != 1 || attempts["primes"] != 2 || attempts["word-count"] != 2 {
 		t.Errorf("the trials ran in the attempts %v", attempts)
@@ -192,11 +195,11 @@ func TestDeleteFreesTheBundleAndKeepsTheResults(t *testing.T) {
 	if collect() == "" || launchtest.Decode[runreport.Summary](t, "run-listing", o.Must("hf-run", "ls")).RunID != run.RunID {
 		t.Fatal("the run or its bundle is gone")
 	}
-	store := o.Store
+	store, results := o.Store, launchtest.Files(t, run.Output)
 	o.Store = "" // the index knows
 	deleted := launchtest.Decode[runreport.Deleted](t, "run-deleted", o.Must("hf-run", "delete", run.RunID))
 	o.Store = store
-	if collect() != "" || o.Must("hf-run", "ls") != "" || len(launchtest.Tries(t, deleted.Output)) != launchtest.Trials {
+	if collect() != "" || o.Must("hf-run", "ls") != "" || !maps.EqualFunc(results, launchtest.Files(t, deleted.Output), slices.Equal) || len(results) == 0 {
 		t.Errorf("after %+v the store has %q", deleted, o.Must("find", store, "-type", "f"))
 	}
 	fails(t, o.Run("hf-run", "status", run.RunID), 1, "there is no run")

@@ -12,6 +12,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/text/table"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 // Fetched is what a fetch reports.
@@ -93,4 +94,24 @@ func Listing(runs []Summary) string {
 		t.Row(run.RunID, cmp.Or(string(run.State), "-"), trials, failed, mean, date, run.Target)
 	}
 	return t.String()
+}
+
+// Leftover is one line of a gc: something that no run needs.
+type Leftover struct {
+	Kind    string `json:"kind" jsonschema:"description=Such as bundle or toolkit or upload or results or workspace."`
+	URI     string `json:"uri"`
+	Bytes   int64  `json:"bytes"`
+	Deleted bool   `json:"deleted"`
+}
+
+// IsUsersWork reports whether it is deleted only with --results.
+func (l Leftover) IsUsersWork() bool { return l.Kind == "results" || l.Kind == "workspace" }
+
+// Text is the line for a person.
+func (l Leftover) Text() string {
+	action := "unused"
+	if l.Deleted {
+		action = "deleted"
+	}
+	return fmt.Sprintf("%-7s  %-9s  %8s  %s\n", action, fault.Quote(l.Kind), humanize.Bytes(uint64(l.Bytes)), fault.Quote(l.URI))
 }

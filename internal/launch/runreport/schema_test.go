@@ -14,4 +14,5 @@ func TestSchemas(t *testing.T) {
 	clitest.Schema(t, "run-deleted", "The report of hf-run delete", Deleted{})
 	clitest.Schema(t, "run-listing", "A line of hf-run ls", Summary{})
 	clitest.Schema(t, "run-doctor", "The report of hf-run doctor", Doctor{})
+	clitest.Schema(t, "run-leftover", "A line of hf-run gc", Leftover{})
 }
