@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
@@ -19,9 +18,9 @@ type contextCommand struct {
 	reading
 	Mode        *string `enum:"diagnostic,promotion-eligible" placeholder:"MODE" help:"diagnostic or promotion-eligible (default: eligible only if hfpipe pinned the source)."`
 	CandidateID string  `nonempty:"" placeholder:"ID" help:"The product that the agent is a version of."`
-	Stack       string  `nonempty:"" placeholder:"FILE" help:"Components and a judge of your own, laid over those that the files give."`
+	Stack       string  `nonempty:"" placeholder:"FILE" help:"Components and a judge of your own, added to what the files record."`
 
-	Historical       string `nonempty:"" and:"historical" placeholder:"BATCH" help:"Make a Historical context for this frozen batch, one record on each line."`
+	Historical       string `nonempty:"" and:"historical" placeholder:"BATCH" help:"Make a Historical context for this frozen batch, one JSON object on each line."`
 	BatchID          string `nonempty:"" and:"historical" placeholder:"ID" help:"The batch's name."`
 	GenerationSource string `nonempty:"" and:"historical" placeholder:"KIND" help:"Where its records came from."`
 	RedactionPolicy  string `nonempty:"" and:"historical" placeholder:"NAME" help:"How they were redacted."`
@@ -63,11 +62,10 @@ func (c *contextCommand) Run(ctx context.Context, env *cli.Env) error {
 		terms.Mode = *c.Mode
 	}
 	if c.CandidateID != "" {
-		terms.Candidate.ID = evidence.Label(c.redactor(), c.CandidateID)
+		terms.Candidate.ID = evidence.Label(nil, c.CandidateID)
 	}
 	if c.Stack != "" {
-		adopt := func(data []byte, name string) (*identity.Context, error) { return terms, terms.Adopt(data, name) }
-		if _, err := loadClean(env, &c.reading, c.Stack, "a stack", maxTypedBytes, adopt); err != nil {
+		if err := c.adopt(env, terms); err != nil {
 			return err
 		}
 	}
@@ -83,22 +81,37 @@ func (c *contextCommand) Run(ctx context.Context, env *cli.Env) error {
 	return env.PrintJSON(terms)
 }
 
+func (c *contextCommand) adopt(env *cli.Env, terms *identity.Context) error {
+	own, err := loadClean(env, c.redactor(), c.Stack, "a stack", identity.MaxTypedBytes, identity.ParseStack)
+	if err != nil {
+		return err
+	}
+	collect.DigestEntries(own, c.Stack, env.Warn)
+	return terms.Adopt(own).Err("stack_invalid", cli.InputName(c.Stack))
+}
+
 func (c *contextCommand) observe(env *cli.Env, terms *identity.Context) error {
 	data, err := env.ReadFile(c.Historical, "a batch", maxBatchBytes)
-	label := func(s string) string { return evidence.Label(c.redactor(), s) }
-	batch := identity.Target{BatchID: label(c.BatchID), Digest: canonical.Digest(data)}
-	for line := range bytes.Lines(data) {
-		if len(bytes.TrimSpace(line)) > 0 {
-			batch.RecordCount++
-		}
+	if err != nil {
+		return err
 	}
-	terms.Observe(batch, identity.GenerationSource{Kind: label(c.GenerationSource), RedactionPolicy: label(c.RedactionPolicy)})
-	return err
+	name := cli.InputName(c.Historical)
+	records, err := collect.CountRecords(data, name, c.redactor())
+	if err != nil {
+		return err
+	}
+	if tasks := terms.Dataset.TaskCount; records != tasks {
+		return fault.Reject("batch_invalid", "it has %d records, and the job has %d tasks", records, tasks).At(name).
+			WithHint("a Historical job grades each record of its batch as one task")
+	}
+	batch := identity.Target{BatchID: evidence.Label(nil, c.BatchID), Digest: canonical.Digest(data), RecordCount: records}
+	terms.Observe(batch, identity.GenerationSource{Kind: evidence.Label(nil, c.GenerationSource), RedactionPolicy: evidence.Label(nil, c.RedactionPolicy)})
+	return nil
 }
 
 type baselinesCommand struct {
 	Results string   `arg:"" help:"The run to find baselines for: a folder, a summary or a context."`
-	Places  []string `arg:"" name:"place" optional:"" sep:"none" help:"Summaries, or folders to search for them (default: the working directory)."`
+	Places  []string `arg:"" name:"place" optional:"" sep:"none" help:"Summaries and Harbor jobs, or folders to search for them (default: the working directory)."`
 	Vary    string   `enum:"candidate,agent,model" default:"candidate" placeholder:"WHAT" help:"What is to differ, as for hf-gate: candidate (the default), agent or model."`
 	reading
 }
@@ -111,16 +124,20 @@ func (c *baselinesCommand) Run(ctx context.Context, env *cli.Env) error {
 	if len(c.Places) == 0 {
 		c.Places = []string{"."}
 	}
-	found, err := collect.Baselines(ctx, terms, identity.Vary(c.Vary), c.Places, env.Warn)
-	if err == nil && len(found) == 0 {
+	o, err := c.options(ctx, env)
+	if err != nil {
+		return err
+	}
+	o.Cell, o.Context = "", nil // they describe the run, and not its baselines
+	found, err := collect.Baselines(ctx, terms, identity.Vary(c.Vary), c.Places, o)
+	if err != nil {
+		return err
+	} else if len(found) == 0 {
 		env.Note("no_baseline", "no summary has the same context and mode, and another %s", c.Vary)
 	}
 	found, omitted := evidence.Bound(found)
 	if omitted > 0 {
 		env.Warn(fault.Reject("more_baselines", "%d more are not listed", omitted))
 	}
-	for i := 0; i < len(found) && err == nil; i++ {
-		err = env.PrintJSON(found[i])
-	}
-	return err
+	return printLines(env, found)
 }

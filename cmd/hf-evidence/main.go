@@ -4,7 +4,8 @@ package main
 import "github.com/hfpipe/hfpipe/internal/cli"
 
 type command struct {
-	Summary   summaryCommand   `cmd:"" default:"withargs" help:"Assess the trials of a job or a run (the default)."`
+	Summary   summaryCommand   `cmd:"" default:"withargs" help:"Assess the trials of a job or a run, or list a folder of jobs (the default)."`
+	Compare   compareCommand   `cmd:"" help:"Give the difference between two runs, and the tasks that flipped."`
 	Merge     mergeCommand     `cmd:"" help:"Join the summaries of the parts of one run."`
 	Context   contextCommand   `cmd:"" help:"Print what was evaluated and how, or check such a context."`
 	Baselines baselinesCommand `cmd:"" help:"Find the runs that a run can be compared with."`
@@ -20,6 +21,8 @@ Only valid trials enter a mean, and an invalid score is null, never 0. Invalid t
 		Examples: []string{
 			"hf-evidence results > summary.json",
 			"hf-evidence jobs/2026-08-01__10-00-00 --format markdown",
+			"hf-evidence jobs",
+			"hf-evidence compare jobs/before jobs/after --format html > comparison.html",
 			"hf-evidence baselines summary.json archive",
 			`hf-evidence show "$(jq -c '.trials[0].criteria[0].ref' summary.json)" results`,
 			"hf-evidence context jobs/nightly --mode promotion-eligible > context.json",

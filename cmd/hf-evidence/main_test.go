@@ -9,6 +9,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/eval/collect"
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/gate"
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/evidencetest"
@@ -38,10 +39,11 @@ func protocol(constants map[string]any, own ...string) func(*jsonschema.Schema) 
 func TestSchemas(t *testing.T) {
 	clitest.Schema(t, "evidence-summary", "Summary of a run's evidence", evidence.Summary{}, evidencetest.NullableMeans)
 	clitest.Schema(t, "evidence-brief", "Brief of a summary", evidence.Brief{}, evidencetest.NullableMeans)
-	clitest.Schema(t, "evidence-baseline", "A comparable run", collect.Baseline{}, evidencetest.NullableMeans)
+	clitest.Schema(t, "evidence-baseline", "One line about a job or a summary", collect.Listing{}, evidencetest.NullableMeans)
 	clitest.Schema(t, "evidence-ref", "Ref to a piece of a run's evidence", evidence.Ref{})
 	clitest.Schema(t, "evidence-record", "What a ref leads to", evidence.Record{})
-	clitest.Schema(t, "evaluation-contract", "Evaluation contract", identity.Contract{})
+	clitest.Schema(t, "evaluation-contract", "Evaluation contract", identity.ContractFile{})
+	clitest.Schema(t, "evidence-comparison", "Comparison of two runs", gate.Comparison{})
 	clitest.Schema(t, "evaluation-stack", "A user's own parts of an evaluation stack", identity.OwnStack{})
 	clitest.Schema(t, "candidate-context", "Candidate evaluation context", identity.Context{},
 		protocol(map[string]any{"schema_version": 3}, "candidate", "candidate_model_binding"))

@@ -13,8 +13,6 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-const maxTypedBytes = 1 << 20
-
 // reading holds the flags that say how a folder of trials is read.
 type reading struct {
 	Cell      string   `placeholder:"NAME" help:"The matrix cell or agent to read, where there are several."`
@@ -27,11 +25,20 @@ func (r *reading) redactor() *redact.Redactor {
 	return redact.FromEnviron(os.Environ(), r.SecretEnv...)
 }
 
+// named masks only the variables of --secret-env. Whether an identity is accepted must not depend on the rest of the shell.
+func (r *reading) named() *redact.Redactor {
+	var values []string
+	for _, name := range r.SecretEnv {
+		values = append(values, os.Getenv(name))
+	}
+	return redact.New(values...)
+}
+
 // loadClean reads a file whose text enters a summary as it is, since a digest covers it.
-func loadClean[T any](env *cli.Env, r *reading, operand, what string, limit int64, parse func([]byte, string) (T, error)) (T, error) {
+func loadClean[T any](env *cli.Env, r *redact.Redactor, operand, what string, limit int64, parse func([]byte, string) (T, error)) (T, error) {
 	return cli.Load(env, operand, what, limit, func(data []byte, name string) (T, error) {
 		value, err := parse(data, name)
-		if err == nil && r.redactor().Text(string(data)) != string(data) {
+		if err == nil && r.Text(string(data)) != string(data) {
 			err = fault.Reject("secret_found", "%s is copied into the summary, and this one holds what looks like a secret", what).At(name).
 				WithHint("take the value out")
 		}
@@ -39,26 +46,25 @@ func loadClean[T any](env *cli.Env, r *reading, operand, what string, limit int6
 	})
 }
 
-func (r *reading) options(env *cli.Env) (collect.Options, error) {
+func (r *reading) options(ctx context.Context, env *cli.Env) (collect.Options, error) {
 	if unset := secretscan.CheckNames(r.SecretEnv, os.Getenv); unset != nil {
 		env.Warn(unset)
 	}
-	o := collect.Options{Cell: r.Cell, Redactor: r.redactor(), Warn: env.Warn}
+	o := collect.Options{Cell: r.Cell, Redactor: r.redactor(), Named: r.named(), Warn: env.Warn}
 	var contextErr, contractErr error
-	if r.Context != "" {
-		o.Context, contextErr = loadClean(env, r, r.Context, "a context", evidence.MaxSummaryBytes, identity.ParseContext)
+	if job := collect.FolderOf(r.Context); job != "" {
+		o.Context, contextErr = new(reading).context(ctx, env, job)
+	} else if r.Context != "" {
+		o.Context, contextErr = loadClean(env, r.named(), r.Context, "a context", evidence.MaxSummaryBytes, identity.ParseContext)
 	}
 	if r.Contract != "" {
 		o.Contract = new(identity.Contract)
-		*o.Contract, contractErr = loadClean(env, r, r.Contract, "a contract", maxTypedBytes, identity.ParseContract)
+		*o.Contract, contractErr = loadClean(env, r.redactor(), r.Contract, "a contract", identity.MaxTypedBytes, identity.ParseContract)
 	}
 	return o, env.ReportAll(contextErr, contractErr)
 }
 
-func isFolder(operand string) bool {
-	info, err := os.Stat(operand)
-	return !cli.IsStdin(operand) && err == nil && info.IsDir()
-}
+func isFolder(operand string) bool { return !cli.IsStdin(operand) && collect.FolderOf(operand) != "" }
 
 // summary returns the summary of a RESULTS operand.
 func (r *reading) summary(ctx context.Context, env *cli.Env, results string) (*evidence.Summary, error) {
@@ -69,12 +75,12 @@ func (r *reading) summary(ctx context.Context, env *cli.Env, results string) (*e
 		}
 		return s, err
 	}
-	o, err := r.options(env)
+	o, err := r.options(ctx, env)
 	if err != nil {
 		return nil, err
 	}
 	o.Progress = env.Progress("reading trials")
-	return collect.Summarize(ctx, results, o)
+	return collect.Summarize(ctx, collect.FolderOf(results), o)
 }
 
 func loadSummary(env *cli.Env, operand string) (*evidence.Summary, error) {

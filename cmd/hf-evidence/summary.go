@@ -1,16 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/eval/collect"
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/htmlpage"
 	"github.com/hfpipe/hfpipe/internal/eval/render"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 type printing struct {
-	Format string `enum:"auto,json,brief,table,markdown" default:"auto" placeholder:"FORMAT" help:"json, brief (JSON of a fixed bound, without the ledger), table or markdown (default: table at a terminal, else json)."`
+	Format string `enum:"auto,json,brief,table,markdown,html" default:"auto" placeholder:"FORMAT" help:"json, brief (JSON of a fixed bound, without the ledger), table, markdown or html (default: table at a terminal, else json)."`
 }
 
 func (p printing) print(env *cli.Env, s *evidence.Summary) error {
@@ -19,23 +22,53 @@ func (p printing) print(env *cli.Env, s *evidence.Summary) error {
 		return env.PrintJSON(s)
 	case "brief":
 		return env.PrintJSON(s.Brief())
+	case render.HTML:
+		return env.Print(htmlpage.Summary(s))
 	default:
 		return env.Print(render.Summary(s, format))
 	}
 }
 
+func (p printing) printJobs(env *cli.Env, dir string, jobs []collect.Listing) error {
+	switch format := render.Choose(p.Format, cli.IsTerminal(env.Stdout)); format {
+	case render.JSON, "brief":
+		return printLines(env, jobs)
+	case render.HTML:
+		return env.Print(htmlpage.Jobs(dir, jobs))
+	default:
+		return env.Print(render.Jobs(jobs, format))
+	}
+}
+
+func printLines(env *cli.Env, lines []collect.Listing) (err error) {
+	for i := 0; i < len(lines) && err == nil; i++ {
+		err = env.PrintJSON(lines[i])
+	}
+	return err
+}
+
 type summaryCommand struct {
-	Results string `arg:"" optional:"" help:"A Harbor job directory, a fetched run, or a summary to check and print."`
+	Results string `arg:"" optional:"" help:"A Harbor job directory, a folder of those, a fetched run, or a summary to check and print."`
 	reading
 	printing
 }
 
 func (c *summaryCommand) Run(ctx context.Context, env *cli.Env) error {
 	s, err := c.summary(ctx, env, c.Results)
-	if err != nil {
+	if err == nil {
+		return c.print(env, s)
+	} else if fault.CodeOf(err) != collect.NoResults {
 		return err
 	}
-	return c.print(env, s)
+	o, listErr := c.options(ctx, env)
+	if listErr != nil {
+		return listErr
+	}
+	jobs, listErr := collect.ListJobs(ctx, c.Results, o)
+	if len(jobs) == 0 {
+		return cmp.Or(listErr, err)
+	}
+	return c.printJobs(env, c.Results, jobs)
 }
 
 type mergeCommand struct {
@@ -84,9 +117,9 @@ func (c *showCommand) resolve(ctx context.Context, env *cli.Env, ref evidence.Re
 		}
 		return s.Resolve(ref)
 	}
-	o, err := c.options(env)
+	o, err := c.options(ctx, env)
 	if err != nil {
 		return nil, err
 	}
-	return collect.Show(ctx, c.Results, ref, o)
+	return collect.Show(ctx, collect.FolderOf(c.Results), ref, o)
 }

@@ -110,6 +110,9 @@ func (e *Exception) outcome(rewarded bool) (outcome Outcome, gravity int) {
 // KeepsReward reports whether a reward counts beside an exception with this fault.
 func (f Fault) KeepsReward() bool { return f == NoFault || f == AgentFault || f == UnknownFault }
 
+// Exceptions returns the classes that have this fault.
+func (f Fault) Exceptions() []string { return slices.Clone(exceptionsByFault[f]) }
+
 // next is for a try whose reward does not count.
 func (f Fault) next() Next {
 	switch f {

@@ -40,6 +40,10 @@ type TrialResult struct {
 	FinishedAt Time       `json:"finished_at"`
 	Attempted
 	Steps []StepResult `json:"step_results"`
+	// Source is the task's dataset. Checksum is a hash of its folder, and not the digest in a lock.
+	Source   string          `json:"source"`
+	Checksum string          `json:"task_checksum"`
+	Config   json.RawMessage `json:"config"`
 }
 
 // StepResult is one step of a trial that has several.
@@ -214,6 +218,18 @@ type JobConfig struct {
 	Verifier           struct {
 		Env map[string]string `json:"env"`
 	} `json:"verifier"`
+	Retry RetryPolicy `json:"retry"`
+	// Orchestrator holds the retry policy in the earliest releases.
+	Orchestrator struct {
+		Retry RetryPolicy `json:"retry"`
+	} `json:"orchestrator"`
+}
+
+// RetryPolicy says which failed trials Harbor runs again. It deletes the earlier tries.
+type RetryPolicy struct {
+	Max     int      `json:"max_retries"`
+	Include []string `json:"include_exceptions"`
+	Exclude []string `json:"exclude_exceptions"`
 }
 
 // ParseJobConfig reads a job's config.json.
@@ -235,18 +251,38 @@ type JobResult struct {
 	Planned    int    `json:"n_total_trials"`
 	StartedAt  Time   `json:"started_at"`
 	FinishedAt Time   `json:"finished_at"`
+	Stats      struct {
+		// Evals is by [TrialResult.EvalKey].
+		Evals map[string]struct {
+			Metrics []map[string]Number `json:"metrics"`
+		} `json:"evals"`
+	} `json:"stats"`
+}
+
+// EvalKey returns the name under which a job's result averages the trial.
+func (r *TrialResult) EvalKey() string {
+	key := r.Agent.Name
+	if model := r.Agent.Model; model != nil && model.Name != "" {
+		key += "__" + model.Name
+	}
+	return key + "__" + cmp.Or(r.Source, "adhoc")
 }
 
 // ParseJobResult reads a job's own result.json.
 func ParseJobResult(data []byte) (*JobResult, error) { return parseLenient[JobResult](data) }
 
-func parseLenient[T any](data []byte) (*T, error) {
+// StrictJSON returns one of Harbor's files without what Python may write and JSON does not have.
+func StrictJSON(data []byte) []byte {
 	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
-	var value *T
-	err := json.Unmarshal(data, &value)
-	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
-		err = json.Unmarshal(nullNonFinite(data), &value)
+	if !bytes.Contains(data, []byte("NaN")) && !bytes.Contains(data, []byte("Infinity")) {
+		return data
 	}
+	return nullNonFinite(data)
+}
+
+func parseLenient[T any](data []byte) (*T, error) {
+	var value *T
+	err := json.Unmarshal(StrictJSON(data), &value)
 	if err != nil || value == nil {
 		return nil, cmp.Or(err, errors.New("it holds null"))
 	}

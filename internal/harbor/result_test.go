@@ -6,11 +6,8 @@ import (
 	"errors"
 	"math"
 	"reflect"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/hfpipe/hfpipe/pkg/source"
 )
 
 const trialResult = `{"id":"u","task_name":"acme/hello","trial_name":"hello__Ab3dE7f","new_key":[{}],
@@ -55,33 +52,6 @@ func TestWhatIsNoResult(t *testing.T) {
 	for _, text := range []string{"null", "[]", "{}", `{"task":{"name":"a"}}`} {
 		if _, err := ParseTrialLock([]byte(text)); err == nil {
 			t.Errorf("the lock %s was accepted", text)
-		}
-	}
-}
-
-func TestConfigBytes(t *testing.T) {
-	t.Parallel()
-	commit, digest := strings.Repeat("a", 40), "sha256:"+strings.Repeat("b", 64)
-	for want, s := range map[string]source.Source{
-		`"path":"/data/b\u00e9nch"`:                         {Type: source.Bundle},
-		`"path":"tasks","repo":"acme/bench@` + commit + `"`: {Type: source.Git, Repository: "acme/bench", Revision: commit, Path: "tasks"},
-		`"name":"acme/bench","ref":"` + digest + `"`:        {Type: source.Package, Reference: "acme/bench@" + digest},
-	} {
-		got, err := Config{
-			JobsDir: "/data/jobs", Attempts: 1, ConcurrentTrials: 2,
-			Agents: []AgentConfig{{
-				Name: "openclaw", ModelName: "openai/m", Concurrent: 2, AllowedHosts: []string{"llm.example"}, Kwargs: map[string]any{"version": "2026.6.11"},
-			}},
-			Artifacts:   []ArtifactConfig{{Source: "/app", Destination: "workspace/app"}},
-			Environment: EnvironmentConfig{Type: "hf-sandbox", Kwargs: map[string]any{"flavor": "cpu-basic", "job_timeout": 3600}},
-			Datasets:    []DatasetConfig{NewDatasetConfig(s, "/data/bénch", []string{"hello", "a[1]*"})},
-		}.Bytes()
-		want = `{"agents":[{"extra_allowed_hosts":["llm.example"],"kwargs":{"version":"2026.6.11"},"model_name":"openai/m","n_concurrent":2,"name":"openclaw"}],` +
-			`"artifacts":[{"destination":"workspace/app","source":"/app"}],"datasets":[{` + want + `,"task_names":["hello","a[[]1][*]"]}],` +
-			`"environment":{"kwargs":{"flavor":"cpu-basic","job_timeout":3600},"type":"hf-sandbox"},` +
-			`"jobs_dir":"/data/jobs","n_attempts":1,"n_concurrent_trials":2,"retry":{"max_retries":0}}` + "\n"
-		if err != nil || string(got) != want {
-			t.Errorf("got  %swant %s%v", got, want, err)
 		}
 	}
 }

@@ -17,56 +17,56 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// Baseline is a run that another can be compared with.
-type Baseline struct {
-	Path string `json:"path"`
-	identity.Candidate
-	Model      string         `json:"model"`
-	FinishedAt string         `json:"finished_at,omitempty" jsonschema:"format=date-time"`
-	Coverage   float64        `json:"coverage"`
-	Complete   bool           `json:"coverage_complete"`
-	Metrics    evidence.Means `json:"metrics"`
-	Digest     string         `json:"summary_digest"`
-}
-
-// Baselines finds the sound summaries in or below places that can be the baseline of a run in the given context.
-// Complete runs come first, and among them the latest. A copy is listed once.
-func Baselines(ctx context.Context, run *identity.Context, vary identity.Vary, places []string, warn func(*fault.Error)) ([]Baseline, error) {
-	var found []Baseline
-	listed := map[string]bool{}
-	visit := func(path string) {
-		s, problem := readIfSummary(path)
-		if problem != nil {
-			warn(problem)
-		}
-		if s != nil && !listed[s.Digest] && s.Context.IsBaselineFor(run, vary) &&
-			s.Contract.Component() == run.Stack.Components[identity.RoleContract] {
-			listed[s.Digest] = true
-			found = append(found, Baseline{path, s.Context.Subject(), s.Context.Model.Model, s.FinishedAt, s.Coverage, s.Complete, s.Metrics, s.Digest})
-		}
-	}
+// Baselines finds the sound summaries and the Harbor jobs, in or below places, that can be the baseline of a run in the given
+// context. Complete runs come first, and among them the latest. A copy is listed once.
+func Baselines(ctx context.Context, run *identity.Context, vary identity.Vary, places []string, o Options) ([]Listing, error) {
+	search := baselineSearch{run: run, vary: vary, options: o, listed: map[string]bool{}}
 	for _, place := range places {
 		info, err := os.Stat(place)
 		if err != nil {
 			return nil, fault.Reject("not_found", "there is no such file or folder").At(place)
 		}
 		if !info.IsDir() {
-			visit(place)
-		} else if err := walkSummaries(ctx, fsys.Clean(place), visit, warn); err != nil {
+			search.visitFile(place)
+		} else if err := search.walk(ctx, fsys.Clean(place)); err != nil {
 			return nil, err
 		}
 	}
-	slices.SortFunc(found, func(a, b Baseline) int {
+	slices.SortFunc(search.found, func(a, b Listing) int {
 		return cmp.Or(cmp.Compare(b.Coverage, a.Coverage), strings.Compare(b.FinishedAt, a.FinishedAt), strings.Compare(a.Path, b.Path))
 	})
-	return found, nil
+	return search.found, nil
 }
 
-// walkSummaries stays out of trials, where an agent could plant a summary, and out of a run's Jobs once they are merged.
-func walkSummaries(ctx context.Context, dir string, visit func(path string), warn func(*fault.Error)) error {
+type baselineSearch struct {
+	run     *identity.Context
+	vary    identity.Vary
+	options Options
+	listed  map[string]bool // by the summary's digest
+	found   []Listing
+}
+
+func (b *baselineSearch) consider(path string, s *evidence.Summary) {
+	if !b.listed[s.Digest] && len(s.Flaws) == 0 && s.Context.IsBaselineFor(b.run, b.vary) &&
+		s.Contract.Component() == b.run.Stack.Components[identity.RoleContract] {
+		b.listed[s.Digest] = true
+		b.found = append(b.found, listingOf(path, s))
+	}
+}
+
+func (b *baselineSearch) visitFile(path string) {
+	if s, problem := readIfSummary(path); problem != nil {
+		b.options.warn(problem)
+	} else if s != nil {
+		b.consider(path, s)
+	}
+}
+
+// walk stays out of trials, where an agent could plant a summary, and out of a run's Jobs once they are merged.
+func (b *baselineSearch) walk(ctx context.Context, dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		warn(fault.Env("io", "%w", err))
+		b.options.warn(fault.Env("io", "%w", err))
 	}
 	has := func(name string) bool {
 		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
@@ -77,13 +77,16 @@ func walkSummaries(ctx context.Context, dir string, visit func(path string), war
 	var below []string
 	for _, entry := range entries {
 		if path := filepath.Join(dir, entry.Name()); entry.Type().IsRegular() && strings.HasSuffix(path, ".json") {
-			visit(path)
+			b.visitFile(path)
 		} else if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && (!has(SummariesDir) || !isJobOutput(path)) {
 			below = append(below, path)
 		}
 	}
+	if isJob, _ := isJobDir(dir); isJob && ranInJob(dir) == nil {
+		return eachSummary(ctx, dir, b.options, func(s *evidence.Summary) { b.consider(dir, s) })
+	}
 	for _, path := range below {
-		if err := walkSummaries(ctx, path, visit, warn); err != nil {
+		if err := b.walk(ctx, path); err != nil {
 			return err
 		}
 	}

@@ -81,27 +81,27 @@ const (
 	step  = `{"step_name":"s","agent_result":{},"verifier_result":{"rewards":{"reward":%s}}%s}`
 )
 
-var results = map[string]string{
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":0.5}},"new_key":1}`: "completed 0.5",
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":-0.0}}}`:            "completed 0",
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":true}}}`:            "candidate-quality-failed null",
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":"1"}}}`:             "candidate-quality-failed null",
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":1e999}}}`:           "candidate-quality-failed null",
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":NaN}}}`:             "completed-unscored null",
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":null}}`:                       "candidate-quality-failed null",
-	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":[1]}}`:                        "evaluation-error null",
-	`{` + agent + `"verifier_result":{"rewards":{"reward":1}}}`:                                 "candidate-quality-failed null",
-	`{"agent_info":{"name":"oracle"},"verifier_result":{"rewards":{"reward":1}}}`:               "completed 1",
-	`{"verifier_result":{"rewards":{"reward":1}}}`:                                              "evaluation-error null",
-	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`,`+step+`]}`, "1", "", "0.5", ""):            "completed 0.75",
-	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`,`+step+`]}`, "1", "", "true", ""):           "candidate-quality-failed null",
-	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`,{}]}`, "1", ""):                             "evaluation-error null",
-	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`]}`, "1", `,"exception_info":{}`):            "infrastructure-error null",
+var resultFiles = map[string]string{
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":0.5}},"new_key":1}`:                         "completed 0.5",
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":-0.0}}}`:                                    "completed 0",
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":true}}}`:                                    "candidate-quality-failed null",
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":"1"}}}`:                                     "candidate-quality-failed null",
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":1e999}}}`:                                   "candidate-quality-failed null",
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":{"reward":NaN}}}`:                                     "completed-unscored null",
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":null}}`:                                               "candidate-quality-failed null",
+	`{` + agent + `"agent_result":{},"verifier_result":{"rewards":[1]}}`:                                                "evaluation-error null",
+	`{` + agent + `"verifier_result":{"rewards":{"reward":1}}}`:                                                         "candidate-quality-failed null",
+	`{"agent_info":{"name":"oracle"},"verifier_result":{"rewards":{"reward":1}}}`:                                       "completed 1",
+	`{"verifier_result":{"rewards":{"reward":1}}}`:                                                                      "evaluation-error null",
+	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`,`+step+`]}`, "1", "", "0.5", ""):                                    "completed 0.75",
+	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`,`+step+`]}`, "1", "", "true", ""):                                   "candidate-quality-failed null",
+	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`,{}]}`, "1", ""):                                                     "evaluation-error null",
+	fmt.Sprintf(`{`+agent+`"step_results":[`+step+`]}`, "1", `,"exception_info":{"exception_type":"HealthcheckError"}`): "infrastructure-error null",
 }
 
 func TestResults(t *testing.T) {
 	dir, result := oneTrial(t)
-	for text, want := range results {
+	for text, want := range resultFiles {
 		clitest.Must(t, os.WriteFile(result, []byte(text), 0o644))
 		s, _ := summarize(t, dir)
 		if score, _ := canonical.Marshal(s.Trials[0].Score.Value); fmt.Sprintf("%s %s", s.Trials[0].Status, score) != want {
@@ -112,7 +112,7 @@ func TestResults(t *testing.T) {
 
 // Any bytes in a result give one trial, in a summary that is sound when it is read back.
 func FuzzResult(f *testing.F) {
-	for text := range results {
+	for text := range resultFiles {
 		f.Add(text)
 	}
 	dir, result := oneTrial(f)
@@ -164,9 +164,8 @@ func TestAMissingTrialIsAGapWhileTheJobSaysWhatItPlanned(t *testing.T) {
 // writeWave leaves what one Job of a run would: some trials of an execution, and their summary.
 func writeWave(t *testing.T, dir, cellName string, context *identity.Context, tasks ...string) {
 	writeJob(t, dir, tasks...)
-	s, err := (&cell{name: cellName, dirs: []string{dir}, context: context}).summarize(t.Context(), Options{})
+	data, err := JobSummary(t.Context(), cellName, context, dir, nil)
 	clitest.Must(t, err)
-	data, _ := canonical.MarshalLine(s)
 	clitest.Must(t, os.WriteFile(filepath.Join(dir, "summary.json"), data, 0o644))
 }
 

@@ -2,8 +2,6 @@ package collect
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"net/url"
 	"os"
 	"os/exec"
@@ -19,7 +17,6 @@ import (
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
-	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
@@ -42,16 +39,7 @@ type Execution struct {
 // Its plan is the whole cell, so the summary of one wave has gaps until it is merged with the others.
 func (e Execution) Summary(ctx context.Context, dir string, r *redact.Redactor) ([]byte, error) {
 	model, deployment, agent := e.Cell.IDs()
-	c := &cell{name: strings.TrimLeft(model+"."+deployment+"."+agent, "."), dirs: []string{dir}, context: e.spec(ctx, r).Context()}
-	s := evidence.New(c.context, identity.DefaultContract())
-	s.Cell = c.name
-	s.Seal()
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		if s, err = c.summarize(ctx, Options{Redactor: r}); err != nil {
-			return nil, err
-		}
-	}
-	return canonical.MarshalLine(s)
+	return JobSummary(ctx, strings.TrimLeft(model+"."+deployment+"."+agent, "."), e.spec(ctx, r).Context(), dir, r)
 }
 
 func (e Execution) spec(ctx context.Context, r *redact.Redactor) identity.Spec {

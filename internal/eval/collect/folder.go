@@ -5,23 +5,23 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
-
-var errNotRegular = errors.New("it is a link or a special file")
 
 // folder is an open directory, below which no link is followed: an agent writes much of what lies there.
 // It is a bare descriptor, since an os.File costs more calls to the system than reading a trial does.
 type folder int
 
 func openFolder(path string) (folder, error) {
-	fd, err := openAt(unix.AT_FDCWD, path, unix.O_DIRECTORY)
+	fd, err := openDirAt(unix.AT_FDCWD, path, 0)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return -1, fault.Reject("not_found", "there is no such folder").At(path)
 	} else if err != nil {
@@ -32,51 +32,41 @@ func openFolder(path string) (folder, error) {
 
 func (d folder) Close() error { return unix.Close(int(d)) }
 
-// openAt opens without blocking, or a named pipe would hold it for ever.
-func openAt(dir int, name string, flags int) (int, error) {
+func openDirAt(dir int, name string, flags int) (int, error) {
 	for {
-		if fd, err := unix.Openat(dir, name, flags|unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); !errors.Is(err, unix.EINTR) {
+		if fd, err := unix.Openat(dir, name, flags|unix.O_DIRECTORY|unix.O_RDONLY|unix.O_CLOEXEC, 0); !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}
 	}
 }
 
-// open takes a slash-separated name.
-func (d folder) open(name string, flags int) (int, error) {
-	if first, rest, nested := strings.Cut(name, "/"); nested {
-		inner, err := d.sub(first)
-		if err != nil {
-			return -1, err
-		}
-		defer inner.Close()
-		return inner.open(rest, flags)
-	}
-	fd, err := openAt(int(d), name, flags|unix.O_NOFOLLOW)
-	if errors.Is(err, unix.ELOOP) {
-		return -1, errNotRegular
-	}
-	return fd, err
-}
-
+// sub takes a slash-separated name.
 func (d folder) sub(name string) (folder, error) {
-	fd, err := d.open(name, unix.O_DIRECTORY)
-	return folder(fd), err
+	first, rest, nested := strings.Cut(name, "/")
+	fd, err := openDirAt(int(d), first, unix.O_NOFOLLOW)
+	if err != nil || !nested {
+		return folder(fd), err
+	}
+	defer unix.Close(fd)
+	return folder(fd).sub(rest)
 }
 
 // withFile calls use on a regular file.
 func (d folder) withFile(name string, use func(fd int, size int64) error) error {
-	fd, err := d.open(name, 0)
+	if parent, base := path.Split(name); parent != "" {
+		inner, err := d.sub(path.Clean(parent))
+		if err != nil {
+			return err
+		}
+		defer inner.Close()
+		return inner.withFile(base, use)
+	}
+	var info unix.Stat_t
+	fd, err := fsys.OpenRegularAt(int(d), name, &info)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	var info unix.Stat_t
-	if err := unix.Fstat(fd, &info); err != nil {
-		return err
-	}
-	if info.Mode&unix.S_IFMT != unix.S_IFREG {
-		return errNotRegular
-	}
 	return use(fd, info.Size)
 }
 

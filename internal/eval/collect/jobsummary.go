@@ -19,7 +19,7 @@ func JobSummary(ctx context.Context, name string, terms *identity.Context, dir s
 	s.Cell = name
 	s.Seal()
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		c := &cell{name: name, dirs: []string{dir}, context: terms}
+		c := runCell([]string{dir}, s, new(recordCache))
 		if s, err = c.summarize(ctx, Options{Redactor: r}); err != nil {
 			return nil, err
 		}

@@ -1,70 +1,106 @@
 package collect
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/hfpipe/hfpipe/internal/eval/dsh"
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/harbor/trialconfig"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// sighting is what the folder of one trial holds. lock and result are nil if they cannot be read.
-type sighting struct {
+// trialFiles is what the folder of one trial holds. lock and result are nil if they cannot be read.
+type trialFiles struct {
 	evidence.Observation
-	lock   *harbor.TrialLock
-	result *harbor.TrialResult
-	bytes  int64 // of the result
+	parent   folder // open while the trial is being passed on
+	name     string // below parent
+	lock     *harbor.TrialLock
+	lockData []byte
+	hasLock  bool // even one that cannot be read
+	result   *harbor.TrialResult
+	bytes    int64 // of the result
+
+	// Only for a job that hfpipe did not run.
+	record *trialconfig.Record
+	flaw   *evidence.Flaw
 }
 
-// observe reads a trial. It returns nil for a folder that is none, or that has no result yet.
-func observe(job folder, jobName, name string) (*sighting, error) {
-	s := &sighting{Observation: evidence.Observation{Job: jobName, Trial: name}}
-	dir, err := job.sub(name)
-	if harbor.IsMachineFault(err) {
+// observe reads the trial in the folder name, below parent. It returns nil for a folder that is none, or that has no result yet.
+func observe(parent folder, jobName, name string) (*trialFiles, error) {
+	t := &trialFiles{Observation: evidence.Observation{Job: jobName, Trial: path.Base(name)}, parent: parent, name: name}
+	dir, err := parent.sub(name)
+	switch {
+	case harbor.IsMachineFault(err):
 		return nil, fault.Env("io", "cannot read a trial: %w", err).At(name)
-	} else if err != nil {
-		s.Unreadable = "the trial's folder: " + err.Error()
-		return s, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		t.Unreadable = "the trial's folder: " + err.Error()
+		return t, nil
 	}
 	defer dir.Close()
 	var resultErr, lockErr error
-	s.result, resultErr = parse(dir, harbor.ResultName, func(data []byte) (*harbor.TrialResult, error) {
-		s.bytes = int64(len(data))
+	t.result, resultErr = parse(dir, harbor.ResultName, func(data []byte) (*harbor.TrialResult, error) {
+		t.bytes = int64(len(data))
 		return harbor.ParseTrialResult(data)
 	})
-	s.lock, lockErr = parse(dir, harbor.LockName, harbor.ParseTrialLock)
+	t.lock, lockErr = parse(dir, harbor.LockName, func(data []byte) (*harbor.TrialLock, error) {
+		t.lockData = harbor.StrictJSON(data)
+		return harbor.ParseTrialLock(data)
+	})
+	t.hasLock = !errors.Is(lockErr, fs.ErrNotExist)
 	if err := errors.Join(resultErr, lockErr); harbor.IsMachineFault(err) {
 		return nil, fault.Env("io", "cannot read a trial: %w", err).At(name)
 	}
-	if errors.Is(resultErr, fs.ErrNotExist) || errors.Is(resultErr, harbor.ErrNotATrial) && s.lock == nil {
+	if errors.Is(resultErr, fs.ErrNotExist) || errors.Is(resultErr, harbor.ErrNotATrial) && t.lock == nil {
 		return nil, nil
 	}
-	if s.lock != nil {
-		s.Task, s.TaskDigest = s.lock.Task.Name, s.lock.Task.Digest
-		s.Files = append(s.Files, evidence.TaskLock)
+	if t.lock != nil {
+		t.Task, t.TaskDigest = t.lock.Task.Name, t.lock.Task.Digest
+		t.Files = append(t.Files, evidence.TaskLock)
 	}
 	if resultErr != nil {
-		s.Unreadable = harbor.ResultName + ": " + resultErr.Error()
-	} else {
-		s.readResult()
+		t.Unreadable = harbor.ResultName + ": " + resultErr.Error()
+		return t, nil
+	}
+	t.readResult()
+	return t, t.readEvidence(dir)
+}
+
+func (t *trialFiles) readEvidence(dir folder) error {
+	if dsh.StandsIn(t.result.Verifier) {
+		evaluation, err := parse(dir, evidence.Evaluation.ArtifactRef, dsh.ParseEvaluation)
+		switch {
+		case harbor.IsMachineFault(err):
+			return fault.Env("io", "cannot read a trial: %w", err).At(t.Trial)
+		case err != nil:
+			t.Rewards, t.Unreadable = nil, evidence.Evaluation.ArtifactRef+": "+err.Error()
+		default:
+			evaluation.Score(&t.Observation)
+		}
 	}
 	for _, item := range []evidence.Item{evidence.VerifierOutput, evidence.Trajectory} {
 		if dir.has(item.ArtifactRef) {
-			s.Files = append(s.Files, item)
+			t.Files = append(t.Files, item)
 		}
 	}
 	if dir.has(evidence.Artifacts.ArtifactRef) {
-		s.Files = append(s.Files, evidence.Artifacts)
-		s.Rendered = isRendered(dir, "")
-	} else if s.result != nil && len(s.result.Steps) > 0 {
-		s.Rendered = !slices.ContainsFunc(s.result.Steps, func(step harbor.StepResult) bool {
+		t.Files = append(t.Files, evidence.Artifacts)
+		t.Rendered = isRendered(dir, "")
+	} else if len(t.result.Steps) > 0 {
+		t.Rendered = !slices.ContainsFunc(t.result.Steps, func(step harbor.StepResult) bool {
 			return !filepath.IsLocal(step.Name) || !isRendered(dir, "steps/"+filepath.Clean(step.Name)+"/")
 		})
 	}
-	return s, nil
+	return nil
 }
 
 func isRendered(trial folder, prefix string) bool {
@@ -72,56 +108,71 @@ func isRendered(trial folder, prefix string) bool {
 	return err == nil && !slices.Contains(*copies, harbor.ArtifactCopy{Status: "failed"})
 }
 
-func (s *sighting) readResult() {
-	r := s.result
-	s.ID, s.Finished, s.WellFormed = r.ID, r.FinishedAt.Time, s.lock != nil
-	if s.lock == nil {
-		s.Task = r.TaskName // only a label: without a digest it cannot pass for a planned task
+func (t *trialFiles) readResult() {
+	r := t.result
+	t.ID, t.Finished, t.WellFormed = r.ID, r.FinishedAt.Time, t.lock != nil
+	if t.lock == nil {
+		t.Task = r.TaskName // only a label: without a digest it cannot pass for a planned task
 	} else {
-		locked := s.lock.Agent.Name
-		s.Integrated = !s.Finished.IsZero() && (locked == "" || locked == r.Agent.Name)
+		t.Integrated = t.ranAsLocked(t.lock)
 	}
-	if r.Exception != nil {
-		s.Exceptions = append(s.Exceptions, evidence.Exception{Type: r.Exception.Type, Message: r.Exception.Message})
-	}
-	for _, step := range r.Steps {
-		if e := step.Exception; e != nil {
-			s.Exceptions = append(s.Exceptions, evidence.Exception{Type: e.Type, Message: e.Message, Step: step.Name})
-		}
-	}
+	t.Conclude(r)
 	everyStep := func(holds func(harbor.StepResult) bool) bool {
 		return len(r.Steps) > 0 && !slices.ContainsFunc(r.Steps, func(step harbor.StepResult) bool { return !holds(step) })
 	}
 	// Harbor's own two agents have nothing to report.
-	s.AgentRan = r.AgentResult != nil || r.Agent.Name == "oracle" || r.Agent.Name == "nop" ||
+	t.AgentRan = r.AgentResult != nil || r.Agent.Name == "oracle" || r.Agent.Name == "nop" ||
 		everyStep(func(step harbor.StepResult) bool { return step.AgentResult != nil })
-	s.Rewards = map[string]evidence.Reward{}
+	t.Rewards = map[string]evidence.Reward{}
 	if r.Verifier != nil {
-		s.Verified = true
+		t.Verified, t.Primary = true, r.Verifier.PrimaryReward()
 		for name, reward := range r.Verifier.Rewards {
-			s.Rewards[name] = evidence.Reward(reward)
+			t.Rewards[name] = evidence.Reward{Value: reward.Value, Valid: reward.Valid, Other: reward.Other}
 		}
 	} else if everyStep(func(step harbor.StepResult) bool { return step.Verifier != nil }) {
-		s.Verified = true
-		s.averageSteps()
+		t.Verified = true
+		t.averageSteps()
 	}
 }
 
+// ranAsLocked does not hold an imported class to a name: it may call itself anything.
+func (t *trialFiles) ranAsLocked(lock *harbor.TrialLock) bool {
+	agent := lock.Agent
+	imported := agent.ImportPath != "" || strings.Contains(agent.Name, ":")
+	return !t.Finished.IsZero() && (imported || agent.Name == "" || agent.Name == t.result.Agent.Name)
+}
+
+// impliedLock returns what a lock would say of a trial that has none, from its result. The digest is Harbor's older checksum.
+func impliedLock(r *harbor.TrialResult) *harbor.TrialLock {
+	var lock harbor.TrialLock
+	var config struct{ Task struct{ Path, Name string } }
+	_ = json.Unmarshal(r.Config, &lock) // a config has the same shape, and what it lacks stays empty
+	_ = json.Unmarshal(r.Config, &config)
+	lock.Task.Name, lock.Task.Source, lock.Task.Digest = cmp.Or(config.Task.Name, r.TaskName), r.Source, ""
+	if config.Task.Name == "" && config.Task.Path != "" {
+		lock.Task.Name = path.Base(config.Task.Path)
+	}
+	if r.Checksum != "" {
+		lock.Task.Digest = "checksum:" + r.Checksum
+	}
+	return &lock
+}
+
 // averageSteps scores a trial that only its steps have rewards for. A reward must be a number in every step.
-func (s *sighting) averageSteps() {
-	steps := s.result.Steps
+func (t *trialFiles) averageSteps() {
+	steps := t.result.Steps
 	values := map[string][]float64{}
 	for _, step := range steps {
 		for name, reward := range step.Verifier.Rewards {
 			if reward.Valid {
 				values[name] = append(values[name], reward.Value)
 			}
-			s.Rewards[name] = evidence.Reward{Other: max(reward.Other, s.Rewards[name].Other)}
+			t.Rewards[name] = evidence.Reward{Other: max(reward.Other, t.Rewards[name].Other)}
 		}
 	}
 	for name, scores := range values {
 		if len(scores) == len(steps) {
-			s.Rewards[name] = evidence.Reward{Value: evidence.Mean(scores), Valid: true}
+			t.Rewards[name] = evidence.Reward{Value: evidence.Mean(scores), Valid: true}
 		}
 	}
 }

@@ -1,10 +1,11 @@
 // Package collect reads Harbor's output into evidence: one job directory, ours or anyone's, or all the Jobs of a run.
 //
-// It opens only files of fixed names, and follows no link below the folder that it is given.
+// It follows no link below the folder that it is given, and opens only files that Harbor, a Job's records or a seal name.
 // A file that is cut or unreadable makes its trial invalid; only a fault of this machine stops the reading.
 package collect
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"runtime"
@@ -26,9 +27,12 @@ type Options struct {
 	Cell     string
 	Context  *identity.Context  // in place of the recorded or derived one
 	Contract *identity.Contract // in place of the default
-	Redactor *redact.Redactor
-	Warn     func(*fault.Error)
-	Progress func(done, total int64)
+	// Vouch makes a plain Harbor job eligible for promotion, although nothing pinned its source.
+	Vouch bool
+	// Redactor masks free text. Named, which knows only the secrets that the user named, masks identities too.
+	Redactor, Named *redact.Redactor
+	Warn            func(*fault.Error)
+	Progress        func(done, total int64)
 }
 
 func (o Options) warn(f *fault.Error) {
@@ -39,17 +43,25 @@ func (o Options) warn(f *fault.Error) {
 
 // cell is the trials that make one summary.
 type cell struct {
-	name    string
-	dirs    []string          // job directories
-	stored  *evidence.Summary // as the Jobs wrote it; nil for another's job
-	context *identity.Context
-
-	// For another's job, whose context follows from its files.
-	spec  *identity.Spec
-	agent string // the key of the one agent whose trials count, if the job has several
+	name string
+	dirs []string // job directories
+	// context and contract are as the files give them, before any trial is read.
+	context  *identity.Context
+	contract identity.Contract
+	trials   trialSource
 }
 
-// Summarize assesses the trials in dir: a Harbor job directory, or the fetched results of a run.
+// trialSource is a run of ours, or another's Harbor job.
+type trialSource interface {
+	// each calls got concurrently.
+	each(ctx context.Context, got func(*trialFiles) error) error
+	// note is told of each assessed trial, one at a time.
+	note(files *trialFiles, trial *evidence.Trial, metric string)
+	// finish adds to s what no single trial says, and returns the context that the files record.
+	finish(s *evidence.Summary, o Options) (recorded *identity.Context)
+}
+
+// Summarize assesses the trials in dir: a Harbor job directory, or the results of a run.
 func Summarize(ctx context.Context, dir string, o Options) (*evidence.Summary, error) {
 	cells, err := findCells(dir, o)
 	if err != nil {
@@ -59,21 +71,18 @@ func Summarize(ctx context.Context, dir string, o Options) (*evidence.Summary, e
 	if err != nil {
 		return nil, err
 	}
-	s, err := c.summarize(ctx, o)
-	if err != nil || c.stored == nil {
-		return s, err
+	return c.summarize(ctx, o)
+}
+
+// CellsOfTwo returns the cell to read on each side of a comparison, from the names that a user gave.
+func CellsOfTwo(names []string) (cells [2]string, err error) {
+	if len(names) > len(cells) {
+		return cells, fault.Usage("--cell may be given twice: for the baseline, and for the candidate")
 	}
-	asStored := s
-	if o.Context != nil || o.Contract != nil {
-		if asStored, err = c.summarize(ctx, Options{Redactor: o.Redactor}); err != nil {
-			return nil, err
-		}
+	if len(names) > 0 {
+		cells = [2]string{names[0], names[len(names)-1]}
 	}
-	if asStored.OutcomeDigest() != c.stored.OutcomeDigest() {
-		o.warn(fault.Reject("results_changed", "the trials are not those that the run's Jobs summarized").At(dir).
-			WithHint("a file was changed or lost, or a Job was killed before it wrote its summary; fetch the run again to tell"))
-	}
-	return s, nil
+	return cells, nil
 }
 
 func choose(cells []*cell, dir, name string) (*cell, error) {
@@ -100,14 +109,8 @@ func choose(cells []*cell, dir, name string) (*cell, error) {
 
 // terms returns the context and the contract that the cell's trials are held to.
 func (c *cell) terms(o Options) (*identity.Context, identity.Contract, error) {
-	terms, contract := *c.context, identity.DefaultContract()
-	if o.Context != nil {
-		terms = *o.Context
-	} else if c.stored != nil {
-		contract = c.stored.Contract
-	}
-	if o.Contract != nil {
-		contract = *o.Contract
+	terms, contract := *cmp.Or(o.Context, c.context), *cmp.Or(o.Contract, &c.contract)
+	if o.Context == nil || o.Contract != nil {
 		terms.Use(identity.RoleContract, contract.Component())
 	}
 	if terms.Stack.Components[identity.RoleContract] != contract.Component() {
@@ -125,56 +128,48 @@ func (c *cell) summarize(ctx context.Context, o Options) (*evidence.Summary, err
 	s.Cell = c.name
 	var mu sync.Mutex
 	var bytes int64
-	versions := map[string]bool{}
-	err = c.eachTrial(ctx, func(seen *sighting) error {
-		trial := assessor.Assess(&seen.Observation)
+	err = c.trials.each(ctx, func(files *trialFiles) error {
+		trial := assessor.Assess(&files.Observation)
 		mu.Lock()
 		defer mu.Unlock()
-		if bytes += seen.bytes; o.Progress != nil {
+		if bytes += files.bytes; o.Progress != nil {
 			o.Progress(bytes, 0)
 		}
-		if seen.result != nil {
-			versions[seen.result.Agent.Version] = true
-		}
-		return s.Add(trial, seen.Finished)
+		c.trials.note(files, trial, contract.PrimaryMetric)
+		return s.Add(trial, files.Finished)
 	})
 	if err != nil {
 		return nil, err
 	}
-	recorded := c.context
-	if c.spec != nil { // only the results say which version of the agent ran
-		c.spec.Agent.Version = oneOf(o.Redactor, versions)
-		recorded = c.spec.Context()
-	}
-	if o.Context != nil {
-		if err := o.Context.Contradictions(recorded).Err("context_mismatch", c.dirs[0]); err != nil {
-			return nil, err
-		}
-	} else if c.spec != nil {
+	recorded := c.trials.finish(s, o)
+	if o.Context == nil {
 		s.Context = *recorded
 		s.Context.Use(identity.RoleContract, contract.Component())
+	} else if err := s.Context.Honor(recorded).Err("context_mismatch", c.dirs[0]); err != nil {
+		return nil, err
 	}
 	s.Seal()
+	c.explainNoScore(s, o)
 	return s, nil
 }
 
-// eachTrial calls got concurrently. A trial whose lock is unreadable counts against every agent of its job.
-func (c *cell) eachTrial(ctx context.Context, got func(*sighting) error) error {
-	for _, dir := range c.dirs {
-		err := eachTrialOf(ctx, dir, func(seen *sighting) error {
-			if c.agent != "" && seen.lock != nil && agentKey(seen.lock) != c.agent {
-				return nil
-			}
-			return got(seen)
-		})
-		if err != nil {
-			return err
-		}
+// explainNoScore warns when trials were rewarded, but under other names than the contract's.
+func (c *cell) explainNoScore(s *evidence.Summary, o Options) {
+	if s.Valid > 0 || len(s.Trials) == 0 {
+		return
 	}
-	return nil
+	t := s.Trials[len(s.Trials)-1]
+	if !slices.Contains(t.Score.InvalidReasons, "primary-metric-missing:"+s.Contract.PrimaryMetric) {
+		return
+	}
+	if i := slices.IndexFunc(t.Criteria, func(c evidence.Criterion) bool { return c.Score != nil }); i >= 0 {
+		o.warn(fault.Reject("primary_metric_missing", "the trials have rewards, and none is named %q", s.Contract.PrimaryMetric).At(c.dirs[0]).
+			WithHint(`choose one with --contract: {"contract_id":"mine","version":"1","primary_metric":%q}`, t.Criteria[i].ID))
+	}
 }
 
-func eachTrialOf(ctx context.Context, dir string, got func(*sighting) error) error {
+// eachFolder calls got concurrently with each trial that lies directly in dir.
+func eachFolder(ctx context.Context, dir string, got func(*trialFiles) error) error {
 	names, err := subfolders(dir)
 	if err != nil {
 		return err
@@ -184,18 +179,24 @@ func eachTrialOf(ctx context.Context, dir string, got func(*sighting) error) err
 		return err
 	}
 	defer job.Close()
+	jobName := nameOf(dir)
+	return concurrently(ctx, names, func(name string) error {
+		t, err := observe(job, jobName, name)
+		if err != nil || t == nil {
+			return err
+		}
+		return got(t)
+	})
+}
+
+func concurrently[T any](ctx context.Context, items []T, read func(T) error) error {
 	const batch = 64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 8)) // each holds three descriptors
-	jobName := nameOf(dir)
-	for chunk := range slices.Chunk(names, batch) {
+	for chunk := range slices.Chunk(items, batch) {
 		group.Go(func() error {
-			for _, name := range chunk {
-				seen, err := observe(job, jobName, name)
-				if err == nil && seen != nil {
-					err = got(seen)
-				}
-				if err != nil {
+			for _, item := range chunk {
+				if err := read(item); err != nil {
 					return err
 				}
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
+	"github.com/hfpipe/hfpipe/internal/eval/identity"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
@@ -25,6 +26,8 @@ import (
 const (
 	// SummariesDir holds the merged summary of each cell of a fetched run.
 	SummariesDir = "summaries"
+	// NoResults is the code of a folder that is neither a job nor a run.
+	NoResults = "no_results"
 	// maxRunDepth reaches from the top of an output to runs/RUN/JOB/results.
 	maxRunDepth = 4
 )
@@ -35,52 +38,78 @@ func findCells(dir string, o Options) ([]*cell, error) {
 	if err != nil {
 		return nil, err
 	}
-	if isJob {
-		if s, err := readStored(dir); err == nil && s != nil && s.Context.Dataset.SourceLock != nil {
-			return []*cell{{name: s.Cell, dirs: []string{dir}, stored: s, context: &s.Context}}, nil
-		}
-		return foreignCells(dir, o)
+	if s := ranInJob(dir); s != nil && (isJob || nameOf(filepath.Join(dir, "..")) == resultsName && isExecutionDir(dir)) {
+		return []*cell{runCell([]string{dir}, s, new(recordCache))}, nil
+	} else if isJob {
+		return harborCells(dir, o)
 	}
 	cells, err := runCells(dir)
 	if err == nil && len(cells) == 0 {
-		err = fault.Reject("no_results", "it holds neither Harbor trials nor the summaries of a run's Jobs").At(dir).
+		err = fault.Reject(NoResults, "it holds neither Harbor trials nor the summaries of a run's Jobs").At(dir).
 			WithHint("name one job, as JOBS_DIR/JOB_NAME, or the folder that hf-run fetch wrote; a run that only loads has no trials")
 	}
 	return cells, err
 }
 
-// runCells finds the results/EXECUTION folders of a run's Jobs, and merges the summaries of each execution.
+// ranInJob returns the summary that a Job of ours left in dir, or nil.
+func ranInJob(dir string) *evidence.Summary {
+	if s, err := readStored(dir); err == nil && s != nil && s.Context.Dataset.SourceLock != nil {
+		return s
+	}
+	return nil
+}
+
+func runCell(dirs []string, stored *evidence.Summary, records *recordCache) *cell {
+	trials := &runTrials{dirs: dirs, stored: stored, records: records}
+	return &cell{name: stored.Cell, dirs: dirs, context: &stored.Context, contract: stored.Contract.WithDefaults(), trials: trials}
+}
+
+// runCells finds the results/EXECUTION folders of a run's Jobs. Their summaries give the context of each execution.
 func runCells(top string) ([]*cell, error) {
 	executions := map[string][]string{}
 	if err := findExecutions(top, maxRunDepth, executions); err != nil {
 		return nil, err
 	}
 	var cells []*cell
+	records := new(recordCache)
 	for _, id := range slices.Sorted(maps.Keys(executions)) {
-		var parts []*evidence.Summary
-		for _, dir := range executions[id] {
-			part, err := readStored(dir)
-			if err != nil {
-				return nil, err
-			}
-			if part != nil {
-				parts = append(parts, part)
-			}
-		}
-		if len(parts) == 0 {
+		parts, err := readParts(executions[id])
+		if err != nil {
+			return nil, err
+		} else if len(parts) == 0 {
 			continue
-		}
-		// A Job that ended before its first trial never learnt Harbor's version, so its context differs.
-		if ran := slices.DeleteFunc(slices.Clone(parts), func(s *evidence.Summary) bool { return s.Discovered == 0 }); len(ran) > 0 {
-			parts = ran
 		}
 		whole, err := evidence.Merge(parts...)
 		if f, ok := errors.AsType[*fault.Error](err); ok {
 			return nil, f.At(top)
 		}
-		cells = append(cells, &cell{name: whole.Cell, dirs: executions[id], stored: whole, context: &whole.Context})
+		if slices.ContainsFunc(parts, func(s *evidence.Summary) bool { return s.Figures == nil }) {
+			whole.Figures = nil // it is still by the first release's rules
+		}
+		cells = append(cells, runCell(executions[id], whole, records))
 	}
 	return cells, nil
+}
+
+func readParts(dirs []string) (parts []*evidence.Summary, err error) {
+	for _, dir := range dirs {
+		part, err := readStored(dir)
+		if err != nil {
+			return nil, err
+		}
+		if part != nil {
+			part.Parts = part.AsParts(evidence.Label(nil, nameOf(filepath.Join(dir, "..", ".."))))
+			parts = append(parts, part)
+		}
+	}
+	// A Job that ended before its first trial may not have learnt Harbor's version, so its context differs.
+	informed := slices.DeleteFunc(slices.Clone(parts), func(s *evidence.Summary) bool {
+		return s.Discovered == 0 && s.Context.Runtime.HarborVersion == identity.Unknown
+	})
+	if len(informed) > 0 {
+		return informed, nil
+	}
+	return parts, nil
 }
 
 func findExecutions(dir string, depth int, found map[string][]string) error {
@@ -88,7 +117,7 @@ func findExecutions(dir string, depth int, found map[string][]string) error {
 	if err != nil {
 		return err
 	}
-	isResults := nameOf(dir) == filepath.Base(layout.Job{}.ResultsDir())
+	isResults := nameOf(dir) == resultsName
 	for _, name := range names {
 		path := filepath.Join(dir, name)
 		if isResults && isExecutionDir(path) {
@@ -132,7 +161,7 @@ func readStored(dir string) (*evidence.Summary, error) {
 	return evidence.Parse(data, path)
 }
 
-// MergeRun merges the summaries that the Jobs of a run left below dir. It writes each cell's to
+// MergeRun summarizes the run below dir, which may be unfinished. It writes each cell's to
 // dir/summaries/CELL.json, and that of an only cell to dir/summary.json too. It returns the files, named from dir.
 func MergeRun(ctx context.Context, dir string) (written []string, err error) {
 	dir = fsys.Clean(dir)
@@ -160,7 +189,11 @@ func MergeRun(ctx context.Context, dir string) (written []string, err error) {
 		if len(cells) == 1 {
 			names = append(names, layout.SummaryName)
 		}
-		data, err := canonical.MarshalLine(c.stored)
+		s, err := c.summarize(ctx, Options{})
+		if err != nil {
+			return written, err
+		}
+		data, err := canonical.MarshalLine(s)
 		for _, name := range names {
 			if err = errors.Join(err, ctx.Err()); err != nil {
 				return written, err

@@ -1,8 +1,11 @@
 package collect
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
@@ -23,48 +26,48 @@ func Show(ctx context.Context, dir string, ref evidence.Ref, o Options) (*eviden
 		return nil, evidence.NotFound(evidence.KindJob)
 	}
 	c := cells[0] // the agents of one job share their tasks
-	c.agent = ""
-	if ref.Kind == evidence.KindJob {
-		s, err := c.summarize(ctx, o)
-		if err != nil {
-			return nil, err
-		}
-		return s.Resolve(ref)
+	if job, isHarbors := c.trials.(*harborJob); isHarbors {
+		job.key = ""
 	}
-	for _, dir := range c.dirs {
-		names, err := subfolders(dir)
-		if err != nil {
-			return nil, err
-		}
-		if i := slices.IndexFunc(names, func(name string) bool { return evidence.Label(o.Redactor, name) == ref.Trial }); i >= 0 {
-			return c.show(dir, names[i], ref, o)
-		}
+	if ref.Kind != evidence.KindJob {
+		return c.show(ctx, ref, o)
 	}
-	return nil, evidence.NotFound(evidence.KindTrial)
+	s, err := c.summarize(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return s.Resolve(ref)
 }
 
-func (c *cell) show(dir, trial string, ref evidence.Ref, o Options) (*evidence.Record, error) {
+func (c *cell) show(ctx context.Context, ref evidence.Ref, o Options) (*evidence.Record, error) {
 	terms, contract, err := c.terms(o)
 	if err != nil {
 		return nil, err
 	}
-	job, err := openFolder(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer job.Close()
-	seen, err := observe(job, nameOf(dir), trial)
-	if err != nil {
-		return nil, err
-	} else if seen == nil {
+	assessor := evidence.NewAssessor(terms.Dataset, contract, o.Redactor)
+	var found atomic.Pointer[evidence.Record]
+	err = c.trials.each(ctx, func(t *trialFiles) error {
+		if evidence.Label(o.Redactor, t.Trial) != ref.Trial {
+			return nil
+		}
+		record, err := assessor.Assess(&t.Observation).Resolve(ref)
+		if err == nil && ref.Evidence == evidence.VerifierOutput.ID {
+			record.Text, err = outputTail(t.parent, t.name+"/"+evidence.VerifierOutput.ArtifactRef, o.Redactor)
+		}
+		found.Store(record)
+		return cmp.Or(err, errFound)
+	})
+	switch {
+	case errors.Is(err, errFound):
+		return found.Load(), nil
+	case err == nil:
 		return nil, evidence.NotFound(evidence.KindTrial)
 	}
-	record, err := evidence.NewAssessor(terms.Dataset, contract, o.Redactor).Assess(&seen.Observation).Resolve(ref)
-	if err == nil && record.Evidence != nil && *record.Evidence == evidence.VerifierOutput {
-		record.Text, err = outputTail(job, trial+"/"+evidence.VerifierOutput.ArtifactRef, o.Redactor)
-	}
-	return record, err
+	return nil, err
 }
+
+// errFound ends the reading early.
+var errFound = errors.New("found")
 
 func outputTail(job folder, name string, r *redact.Redactor) (string, error) {
 	data, err := job.tail(name, outputWindow)

@@ -24,11 +24,11 @@ func assess(o *observation, contract identity.Contract, secrets ...string) *evid
 }
 
 func raise(types ...string) func(*observation) {
-	return func(o *observation) {
-		for _, name := range types {
-			o.Exceptions = append(o.Exceptions, evidence.Exception{Type: name})
-		}
-	}
+	return func(o *observation) { evidencetest.Raise(o, types...) }
+}
+
+func soleReward(o *observation) {
+	o.Rewards, o.Primary = map[string]evidence.Reward{"score": {Value: 0.75, Valid: true}}, "score"
 }
 
 func reward(r evidence.Reward) func(*observation) {
@@ -45,10 +45,18 @@ func TestStatus(t *testing.T) {
 		reasons  string
 	}{
 		{"a reward of 0", func(*observation) {}, "", evidence.Completed, ""},
-		{"exception", raise("Boom"), "", evidence.InfrastructureError, broken},
+		{"the sandbox's fault", raise("HealthcheckError"), "", evidence.InfrastructureError, broken},
+		{"an unknown exception beside a reward", raise("Boom"), "", evidence.Completed, ""},
+		{"a full context window", raise("ContextWindowExceededError"), "", evidence.Completed, ""},
+		{"and by the first release's default", raise("ContextWindowExceededError"), `"scored_exceptions": ["AgentTimeoutError", "NonZeroAgentExitCodeError"]`, evidence.Completed, ""},
+		{"a sole reward", soleReward, "", evidence.Completed, ""},
+		{"a sole reward that the contract lists", soleReward, `"metrics": [{"id": "score", "direction": "minimize"}]`, evidence.QualityFailed, "primary-metric-missing:reward"},
+		{"a sole reward that is not the primary", soleReward, `"primary_metric": "x"`, evidence.QualityFailed, "primary-metric-missing:x"},
+		{"refused", func(o *observation) { o.Refused = "why" }, "", evidence.EvaluationError, "refused-by-job"},
+		{"no evaluator", func(*observation) {}, `"hard_requirements": [{"id": "evaluator_identity_match"}]`, evidence.QualityFailed, "requirement-failed:evaluator_identity_match"},
 		{"timeout", func(o *observation) { raise("AgentTimeoutError")(o); o.AgentRan = false }, "", evidence.Completed, ""},
 		{"exit code", raise("NonZeroAgentExitCodeError"), "", evidence.Completed, ""},
-		{"timeout, then a step's exception", raise("AgentTimeoutError", "Boom"), "", evidence.InfrastructureError, broken},
+		{"timeout, then a step's exception", raise("AgentTimeoutError", "RateLimitError"), "", evidence.InfrastructureError, broken},
 		{"timeout, no reward", func(o *observation) { raise("AgentTimeoutError")(o); o.Rewards = nil }, "", evidence.InfrastructureError, broken},
 		{"timeout, not scored", raise("AgentTimeoutError"), `"scored_exceptions": []`, evidence.InfrastructureError, broken},
 		{"own exception", raise("Boom"), `"scored_exceptions": ["Boom"]`, evidence.Completed, ""},

@@ -24,14 +24,50 @@ type Summary struct {
 	Context  identity.Context  `json:"evaluation_context"`
 	Contract identity.Contract `json:"evaluation_contract"`
 	Totals
+	// Figures is absent from a summary of the first release.
+	Figures *Figures `json:"figures,omitempty"`
+	// HarborMeans is there for a job that Harbor itself has averaged.
+	HarborMeans []HarborMean `json:"harbor_means,omitempty"`
+	// Flaws are what the job's own records say against it. The gate rejects it for each.
+	Flaws []Flaw `json:"flaws,omitempty"`
+	// Parts is there if the run was spread over machines that differ.
+	Parts      []Part `json:"parts,omitempty"`
 	FinishedAt string `json:"finished_at,omitempty" jsonschema:"format=date-time"`
 	// Trials tells of the first trials in full, the invalid ones first.
 	Trials        []*Trial `json:"trials"`
 	OmittedTrials int      `json:"omitted_trials"`
 	// Ledger has a line for every trial.
 	Ledger []Entry `json:"ledger"`
-	Digest string  `json:"summary_digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
+	// EarlierTries has a line for every try that did not count.
+	EarlierTries []Try  `json:"earlier_tries,omitempty"`
+	Digest       string `json:"summary_digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 }
+
+// HarborMean is Harbor's own mean for one agent and dataset, beside ours.
+type HarborMean struct {
+	Eval   string   `json:"eval"`
+	Harbor float64  `json:"harbor"`
+	Ours   *float64 `json:"ours" jsonschema:"nullable"`
+	// Difference says why the two differ, if they do.
+	Difference string `json:"difference,omitempty"`
+}
+
+// Flaw is a reason to distrust a job as a whole, under one of the gate's codes.
+type Flaw struct {
+	Code    string `json:"code" jsonschema:"enum=JOB_BUNDLE_INTEGRITY_FAILED,enum=ARTIFACT_SCHEMA_INVALID,enum=ARCHITECTURE_DOCTOR_FAILED,enum=DATASET_NOT_PROMOTION_ELIGIBLE"`
+	Message string `json:"message"`
+}
+
+// The codes of a flaw.
+const (
+	Changed           = "JOB_BUNDLE_INTEGRITY_FAILED"
+	Malformed         = "ARTIFACT_SCHEMA_INVALID"
+	DoctorFailed      = "ARCHITECTURE_DOCTOR_FAILED"
+	IneligibleDataset = "DATASET_NOT_PROMOTION_ELIGIBLE"
+)
+
+// FlawCodes lists them.
+var FlawCodes = []string{Changed, Malformed, DoctorFailed, IneligibleDataset}
 
 // Brief is the part of a summary whose size does not grow with the run. It can be read, but not checked or gated.
 type Brief struct {
@@ -40,19 +76,22 @@ type Brief struct {
 	Mode          string `json:"mode"`
 	ContextDigest string `json:"context_digest"`
 	Totals
-	InvalidTrials []*Trial `json:"invalid_trials"` // the first few
+	Figures       Figures      `json:"figures"`
+	HarborMeans   []HarborMean `json:"harbor_means,omitempty"`
+	Flaws         []Flaw       `json:"flaws,omitempty"`
+	InvalidTrials []*Trial     `json:"invalid_trials"` // the first few
 }
 
 // Brief returns the brief of a sealed summary.
 func (s *Summary) Brief() Brief {
 	const few = 10
 	first := slices.SortedFunc(slices.Values(s.Trials), compareTrials)[:min(few, s.Invalid, len(s.Trials))]
-	return Brief{"hfpipe/evidence-brief/v1", s.Cell, s.Context.Mode, s.Context.Digest, s.Totals, append([]*Trial{}, first...)}
+	return Brief{"hfpipe/evidence-brief/v1", s.Cell, s.Context.Mode, s.Context.Digest, s.Totals, s.Refigure(), s.HarborMeans, s.Flaws, append([]*Trial{}, first...)}
 }
 
 // New begins a summary. Add its trials in any order, then call [Summary.Seal].
 func New(context *identity.Context, contract identity.Contract) *Summary {
-	return &Summary{SchemaVersion: schemaVersion, Context: *context, Contract: contract, Ledger: []Entry{}}
+	return &Summary{SchemaVersion: schemaVersion, Context: *context, Contract: contract, Figures: new(Figures), Ledger: []Entry{}}
 }
 
 // Add records a trial. finished is zero if its end is not known.
@@ -84,7 +123,11 @@ func (s *Summary) Seal() {
 	slices.SortFunc(s.Ledger, compareEntries)
 	s.keepFirstTrials()
 	s.OmittedTrials = len(s.Ledger) - len(s.Trials)
-	s.Totals = s.Recount()
+	slices.SortFunc(s.EarlierTries, compareTries)
+	slices.SortFunc(s.Flaws, func(a, b Flaw) int { return strings.Compare(a.Code+a.Message, b.Code+b.Message) })
+	s.Flaws = slices.Compact(s.Flaws)
+	s.Flaws = s.Flaws[:min(len(s.Flaws), identity.MaxListed)]
+	s.Totals, s.Figures = s.Recount(), new(s.Refigure())
 	s.Digest = s.digest()
 }
 
@@ -102,43 +145,23 @@ func compareEntries(a, b Entry) int {
 		strings.Compare(a.Task, b.Task), strings.Compare(a.Job, b.Job), strings.Compare(a.Trial, b.Trial))
 }
 
+func compareTries(a, b Try) int {
+	return cmp.Or(strings.Compare(a.Task, b.Task), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Try, b.Try), strings.Compare(a.Trial, b.Trial))
+}
+
 func compareTrials(a, b *Trial) int {
 	key := func(t *Trial) Entry { return Entry{Job: t.Ref.Job, Trial: t.Ref.Trial, Task: t.Task, Status: t.Status} }
 	return compareEntries(key(a), key(b))
 }
 
-// OutcomeDigest covers the context and how each task went, and not what the trials were called or when they ran.
+// OutcomeDigest covers the context and how each task went, and not what the trials were called, or where and when they ran.
 func (s *Summary) OutcomeDigest() string {
 	outcomes := make([]string, len(s.Ledger))
 	for i, e := range s.Ledger {
-		e.Job, e.Trial = "", ""
-		outcomes[i] = identity.Hash("outcome/v1", e)
+		outcomes[i] = identity.Hash("outcome/v1", Entry{Task: e.Task, Status: e.Status, Scores: e.Scores, Failed: e.Failed})
 	}
 	slices.Sort(outcomes)
 	return identity.Hash("outcomes/v1", []any{s.Context, s.Contract, outcomes})
-}
-
-// Merge returns the one summary of all the trials in parts, which must be sound and share their context.
-func Merge(parts ...*Summary) (*Summary, error) {
-	whole := New(&parts[0].Context, parts[0].Contract)
-	whole.Cell = parts[0].Cell
-	for _, part := range parts {
-		if part.Context.FullDigest != whole.Context.FullDigest {
-			return nil, fault.Reject("context_mismatch", "the parts ran in different contexts, so their trials make no one result").
-				WithHint("compare evaluation_context in the summaries")
-		}
-		whole.Ledger = append(whole.Ledger, part.Ledger...)
-		whole.Trials = append(whole.Trials, part.Trials...)
-		whole.FinishedAt = max(whole.FinishedAt, part.FinishedAt)
-	}
-	if len(whole.Ledger) > identity.MaxTrials {
-		return nil, errTooManyTrials()
-	}
-	if len(whole.index()) != len(whole.Ledger) {
-		return nil, fault.Reject("duplicate_trial", "a trial is in more than one part").WithHint("name each summary once")
-	}
-	whole.Seal()
-	return whole, nil
 }
 
 // index returns the ledger by the ref of each trial.

@@ -114,19 +114,15 @@ func (e Entry) scoresAreBounded() bool {
 	return true
 }
 
-// TaskMeans returns the mean of a metric for each task that has a valid score of it.
-func (s *Summary) TaskMeans(metric string) map[string]float64 {
-	scores := map[string][]float64{}
+// Scores returns the valid scores of a metric.
+func (s *Summary) Scores(metric string) TaskScores {
+	scores := TaskScores{}
 	for _, e := range s.Ledger {
 		if score, has := e.validScores()[metric]; has {
 			scores[e.Task] = append(scores[e.Task], score)
 		}
 	}
-	means := make(map[string]float64, len(scores))
-	for task, values := range scores {
-		means[task] = Mean(values)
-	}
-	return means
+	return scores
 }
 
 // Tally counts the valid trials of a task, and those of them that have some metric.
@@ -147,17 +143,4 @@ func (s *Summary) TaskTallies(metric string) map[string]Tally {
 		tallies[e.Task] = tally
 	}
 	return tallies
-}
-
-// Mean sorts values and adds them in that order, so that no order of trials can change the last digit.
-func Mean(values []float64) float64 {
-	slices.Sort(values)
-	if values[0] == values[len(values)-1] {
-		return values[0] // three times 0.1, divided by three, is not 0.1
-	}
-	sum := 0.0
-	for _, v := range values {
-		sum += v
-	}
-	return sum / float64(len(values))
 }

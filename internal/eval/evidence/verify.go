@@ -51,6 +51,8 @@ func (s *Summary) Verify() (p identity.Problems) {
 	p.Need(len(index) == len(s.Ledger), "the ledger has a trial twice")
 	p.Need(!slices.ContainsFunc(s.Ledger, func(e Entry) bool { return !s.isPossible(e) }), "the ledger has an entry that no trial could give")
 	p.Need(reflect.DeepEqual(s.Totals, s.Recount()), "the counts, coverage or metrics do not follow from the ledger")
+	p.Need(s.Figures == nil || reflect.DeepEqual(*s.Figures, s.Refigure()), "the figures do not follow from the ledger")
+	p.Need(!slices.ContainsFunc(s.Flaws, func(f Flaw) bool { return !slices.Contains(FlawCodes, f.Code) }), "a flaw has an unknown code")
 	agree := s.OmittedTrials == len(s.Ledger)-len(s.Trials)
 	for _, t := range s.Trials {
 		agree = agree && index[t.Ref] != nil && s.agrees(t, *index[t.Ref])
@@ -72,5 +74,6 @@ func (s *Summary) agrees(t *Trial, e Entry) bool {
 	own := t.entry()
 	score, valid := e.Scores[s.Contract.PrimaryMetric]
 	return own.Task == e.Task && own.Status == e.Status && maps.Equal(own.Scores, e.Scores) && slices.Equal(own.Failed, e.Failed) &&
+		(s.Figures == nil || own.Exception == e.Exception) && reflect.DeepEqual(own.Facts, e.Facts) &&
 		t.Score.Valid == valid && (t.Score.Value != nil) == valid && (!valid || *t.Score.Value == score)
 }

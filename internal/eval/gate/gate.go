@@ -46,11 +46,8 @@ type Report struct {
 	CandidateMetrics evidence.Means     `json:"candidate_metrics"`
 	Deltas           map[string]float64 `json:"metric_deltas"` // candidate less baseline
 
-	Paired         Paired   `json:"paired_difference"`
-	Improved       []Change `json:"improved_trials"` // the largest changes first
-	Regressed      []Change `json:"regressed_trials"`
-	ImprovedTasks  int      `json:"n_improved"`
-	RegressedTasks int      `json:"n_regressed"`
+	Difference
+	Caveats
 
 	Digest string `json:"report_digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 }
@@ -67,20 +64,20 @@ type Run struct {
 	Model         string `json:"model"`
 	ContextDigest string `json:"context_digest"`
 	OutcomeDigest string `json:"outcome_digest"`
+	evidence.Activity
 }
 
-// side is a summary with the totals that follow from its ledger.
+// side is a summary with what follows from its ledger.
 type side struct {
-	name    string
-	summary *evidence.Summary
-	context *identity.Context
-	totals  evidence.Totals
+	name     string
+	summary  *evidence.Summary
+	context  *identity.Context // as it is compared
+	totals   evidence.Totals
+	activity evidence.Activity
 }
-
-func newSide(name string, s *evidence.Summary) side { return side{name, s, &s.Context, s.Recount()} }
 
 func (s side) run() Run {
-	r := Run{Candidate: s.context.Subject(), ContextDigest: s.context.Digest, OutcomeDigest: s.summary.OutcomeDigest()}
+	r := Run{Candidate: s.context.Subject(), ContextDigest: s.context.Digest, OutcomeDigest: s.summary.OutcomeDigest(), Activity: s.activity}
 	if s.context.Model != nil {
 		r.Model = s.context.Model.Model
 	}
@@ -108,19 +105,33 @@ func (j *judgement) need(holds bool, code, format string, args ...any) {
 
 func (j *judgement) sides() []side { return []side{j.baseline, j.candidate} }
 
+func newJudgement(policy *Policy, baseline, candidate *evidence.Summary, vary identity.Vary) *judgement {
+	before, after := identity.Align(&baseline.Context, &candidate.Context)
+	return &judgement{
+		policy: policy, vary: cmp.Or(vary, identity.VaryCandidate), findings: map[string][]string{},
+		baseline:  side{"baseline", baseline, before, baseline.Recount(), baseline.Refigure().Activity},
+		candidate: side{"candidate", candidate, after, candidate.Recount(), candidate.Refigure().Activity},
+	}
+}
+
+func (j *judgement) reasons() []Reason {
+	reasons := []Reason{}
+	for _, code := range j.codes {
+		reasons = append(reasons, Reason{code, redact.Head(strings.Join(j.findings[code], "; "), evidence.MaxText)})
+	}
+	return reasons
+}
+
 // Decide compares a candidate with its baseline. vary is what the two runs may, and must, differ in.
 func Decide(policy *Policy, baseline, candidate *evidence.Summary, vary identity.Vary) *Report {
-	j := &judgement{
-		policy: policy, vary: cmp.Or(vary, identity.VaryCandidate), findings: map[string][]string{},
-		baseline: newSide("baseline", baseline), candidate: newSide("candidate", candidate),
-	}
+	j, metric := newJudgement(policy, baseline, candidate, vary), policy.PrimaryMetric
 	r := &Report{
-		SchemaVersion: "hfpipe/gate-report/v1", Decision: Promote, Reasons: []Reason{}, Varied: j.vary,
-		PolicyID: policy.ID, PolicyVersion: policy.Version, PolicyDigest: identity.Hash("gate-policy/v2", policy), PrimaryMetric: policy.PrimaryMetric,
+		SchemaVersion: "hfpipe/gate-report/v1", Decision: Promote, Varied: j.vary,
+		PolicyID: policy.ID, PolicyVersion: policy.Version, PolicyDigest: identity.Hash("gate-policy/v2", policy), PrimaryMetric: metric,
 		Baseline: j.baseline.run(), Candidate: j.candidate.run(),
 		BaselineMetrics: j.baseline.totals.Metrics, CandidateMetrics: j.candidate.totals.Metrics, Deltas: j.deltas(),
+		Difference: j.difference(metric, baseline.Scores(metric), candidate.Scores(metric)), Caveats: j.caveats(),
 	}
-	j.compareTasks(r)
 	for _, s := range j.sides() {
 		j.need(!s.context.IsHistorical(), unsupportedJobKind, "the %s is a Historical evaluation, which only diagnoses", s.name)
 	}
@@ -129,11 +140,11 @@ func Decide(policy *Policy, baseline, candidate *evidence.Summary, vary identity
 		j.checkComparability()
 		j.checkEnvironments()
 		j.checkEvidence()
+		j.checkLimits()
 		j.checkMetrics(r)
 	}
-	for _, code := range j.codes {
+	if r.Reasons = j.reasons(); len(r.Reasons) > 0 {
 		r.Decision = Reject
-		r.Reasons = append(r.Reasons, Reason{code, redact.Head(strings.Join(j.findings[code], "; "), evidence.MaxText)})
 	}
 	r.Comparable = !slices.ContainsFunc(j.codes, func(code string) bool {
 		return strings.HasSuffix(code, "_MISMATCH") || code == contextInvalid || code == unsupportedJobKind

@@ -83,6 +83,21 @@ func observe(c *identity.Context) {
 	c.Observe(identity.Target{BatchID: "b", Digest: evidencetest.TaskDigest("b"), RecordCount: 2}, identity.GenerationSource{Kind: "log", RedactionPolicy: "v1"})
 }
 
+func flawed(code string) func(*run) {
+	return func(r *run) {
+		r.edit = func(s *evidence.Summary) { s.Flaws = []evidence.Flaw{{Code: code, Message: "it is flawed"}}; s.Seal() }
+	}
+}
+
+// asFirstRelease takes from a summary what the first release did not write.
+func asFirstRelease(s *evidence.Summary) {
+	for i := range s.Ledger {
+		s.Ledger[i].Exception = ""
+	}
+	s.Figures, s.Digest = nil, ""
+	s.Digest = identity.Hash("summary/v1", s)
+}
+
 const (
 	stack    = " EVALUATION_STACK_MISMATCH"
 	edited   = " JOB_BUNDLE_INTEGRITY_FAILED"
@@ -113,6 +128,12 @@ var eitherSide = []struct {
 	{"another encoding of the bundle", "", func(r *run) { r.spec.SourceLock.Source.ManifestSHA256 = canonical.SHA256([]byte("x")) }},
 	{"judge", "JUDGE_MODEL_MISMATCH" + stack, func(r *run) { r.spec.Judge.Parameters = map[string]any{"temperature": 1} }},
 	{"controller", "EXECUTION_ENVIRONMENT_MISMATCH" + stack, func(r *run) { r.spec.Environment.Controller = "ssh" }},
+	{"a setting", "EVALUATION_SETTINGS_MISMATCH" + stack, func(r *run) { r.spec.Settings = identity.Settings{"environment.override_cpus": "64"} }},
+	{"a spread over controllers", "", func(r *run) { r.spec.Environment.Controller = "mixed" }},
+	{"a broken seal", edited, flawed(evidence.Changed)},
+	{"a failed doctor", "ARCHITECTURE_DOCTOR_FAILED", flawed(evidence.DoctorFailed)},
+	{"a draft dataset", "DATASET_NOT_PROMOTION_ELIGIBLE", flawed(evidence.IneligibleDataset)},
+	{"an invented flaw", edited, flawed("INVENTED")},
 	{"model", stack, func(r *run) { r.spec.Model.Model = "acme/large" }},
 	{"contract", "EVALUATION_CONTRACT_MISMATCH", func(r *run) { r.contract.ScoredExceptions = []string{} }},
 	{"false guarantee", contextInvalid + " EXECUTION_ENVIRONMENT_MISMATCH" + stack + " EXECUTION_ENVIRONMENT_INVALID",
@@ -122,8 +143,8 @@ var eitherSide = []struct {
 		r.context = func(c *identity.Context) { c.Mode = identity.Diagnostic }
 		r.edit = func(s *evidence.Summary) { s.Context.Mode = identity.PromotionEligible }
 	}},
-	{"exception", "INFRASTRUCTURE_EXCEPTION_PRESENT" + invalid + coverage, func(r *run) { r.trials[0].Exceptions = []evidence.Exception{{Type: "Boom"}} }},
-	{"agent timeout", "", func(r *run) { r.trials[0].Exceptions = []evidence.Exception{{Type: "AgentTimeoutError"}} }},
+	{"exception", "INFRASTRUCTURE_EXCEPTION_PRESENT" + invalid + coverage, func(r *run) { evidencetest.Raise(r.trials[0], "HealthcheckError") }},
+	{"agent timeout", "", func(r *run) { evidencetest.Raise(r.trials[0], "AgentTimeoutError") }},
 	{"malformed reward", "ARTIFACT_SCHEMA_INVALID", func(r *run) { r.trials[0].Rewards["x"] = evidence.Reward{Other: "true"} }},
 	{"unverified", invalid + coverage, func(r *run) { r.trials[0].Verified = false }},
 	{"no trial", "NO_VALID_QUALITY_SCORE" + coverage + " PRIMARY_METRIC_MISSING", func(r *run) { r.trials = nil }},
@@ -202,6 +223,65 @@ var wholeSetup = []struct {
 		s.costs(2.5)
 	}},
 
+	{"no rule on environments", "", func(s *setup) { s.runIn(identity.Sandbox); s.policy.Environment = Admission{} }},
+	{"no rule admits no host", "DOCKER_EXECUTION_REQUIRED HOST_EXECUTION_RISK_NOT_ACCEPTED", func(s *setup) {
+		s.runIn(identity.Host)
+		s.policy.Environment = Admission{}
+	}},
+	{"two unknown environments", "EXECUTION_ENVIRONMENT_MISMATCH", func(s *setup) { s.runIn(""); s.allowHost() }},
+	{"no task is known", "DATASET_SOURCE_MISMATCH NO_VALID_QUALITY_SCORE" + coverage + " PRIMARY_METRIC_MISSING", func(s *setup) {
+		s.both(func(r *run) { r.spec.Tasks, r.spec.TaskCount, r.trials = nil, 2, nil })
+	}},
+	{"abstaining lifts no mean", "PRIMARY_METRIC_MISSING", func(s *setup) {
+		s.both(func(r *run) { r.contract.Metrics[0].MeanOf = []string{"cost"} })
+		s.candidate.trials[0] = scored("a", 0.3)
+	}},
+
+	{"requirements that hold", "", func(s *setup) {
+		s.policy.HardRequirements = []string{exceptionFree, doctorErrorFree, identity.RendererValid}
+	}},
+	{"not free of exceptions", requirementFailed, func(s *setup) { s.crash(s.candidate); s.policy.HardRequirements = []string{exceptionFree} }},
+	{"not rendered", requirementFailed, func(s *setup) {
+		s.baseline.trials[0].Rendered, s.policy.HardRequirements = false, []string{identity.RendererValid}
+	}},
+	{"a crash is rendered", "", func(s *setup) { s.crash(s.candidate); s.policy.HardRequirements = []string{identity.RendererValid} }},
+	{"at the rate", "", func(s *setup) { s.both(s.crash); s.policy.MaxExceptionRate = new(0.5) }},
+	{"a baseline that crashed", tooManyExceptions, func(s *setup) { s.crash(s.baseline); s.policy.MaxExceptionRate = new(0.49) }},
+	{"at the count", "", func(s *setup) {
+		s.both(s.crash)
+		s.policy.MaxExceptions = map[string]int{crashed: 1, "AgentTimeoutError": 0, "": 0}
+	}},
+	{"over the count", tooManyExceptions, func(s *setup) { s.crash(s.candidate); s.policy.MaxExceptions = map[string]int{crashed: 0} }},
+	{"an early summary with a crash", tooManyExceptions, func(s *setup) {
+		s.crash(s.baseline)
+		s.baseline.edit, s.policy.MaxExceptions = asFirstRelease, map[string]int{crashed: 0}
+	}},
+	{"an early summary without", "", func(s *setup) { s.baseline.edit, s.policy.MaxExceptionRate = asFirstRelease, new(0.0) }},
+	{"a long early summary", "", func(s *setup) { s.longEarlyBaseline() }},
+	{"which hides its exceptions", requirementFailed + " " + tooManyExceptions, func(s *setup) {
+		s.longEarlyBaseline()
+		s.policy.MaxExceptionRate, s.policy.HardRequirements = new(1.0), []string{exceptionFree}
+	}},
+	{"at the cost", "", func(s *setup) { s.spend(1, 1.5); s.policy.MaxCostUSD, s.policy.MaxCostRatio = new(3.0), new(1.5) }},
+	{"over the cost", tooCostly, func(s *setup) { s.spend(1, 1.5); s.policy.MaxCostUSD = new(2.9) }},
+	{"over the ratio", tooCostly, func(s *setup) { s.spend(1, 1.5); s.policy.MaxCostRatio = new(1.4) }},
+	{"earlier tries cost too", tooCostly, func(s *setup) {
+		s.spend(1, 1.5)
+		s.policy.MaxCostUSD, s.candidate.edit = new(3.0), tried(evidence.Try{Cause: "RateLimitError", Usage: evidence.Usage{CostUSD: new(0.5)}})
+	}},
+	{"a candidate's cost unsaid", tooCostly, func(s *setup) {
+		s.spend(1, 1)
+		s.candidate.trials[0].Usage.CostUSD, s.policy.MaxCostUSD = nil, new(9.0)
+	}},
+	{"a baseline's cost unsaid", tooCostly, func(s *setup) {
+		s.spend(1, 1)
+		s.baseline.trials[0].Usage.CostUSD, s.policy.MaxCostRatio = nil, new(9.0)
+	}},
+	{"a candidate's cost unsaid, by ratio", tooCostly, func(s *setup) {
+		s.spend(1, 1)
+		s.candidate.trials[0].Usage.CostUSD, s.policy.MaxCostRatio = nil, new(9.0)
+	}},
+
 	{"noise alone decides nothing", "", func(s *setup) { s.addNoise() }},
 	{"noise", "PRIMARY_METRIC_LOWER_BOUND_FAILED", func(s *setup) { s.addNoise(); s.policy.MinLowerBound = new(0.0) }},
 	{"no noise", "", func(s *setup) { s.policy.MinLowerBound = new(0.1) }},
@@ -213,6 +293,25 @@ var wholeSetup = []struct {
 		s.policy.MinLowerBound = new(0.0)
 		s.both(func(r *run) { r.spec.Tasks, r.trials = r.spec.Tasks[:1], r.trials[:1] })
 	}},
+}
+
+const crashed = "NonZeroAgentExitCodeError"
+
+func (s *setup) crash(r *run) { evidencetest.Raise(r.trials[0], crashed) }
+
+func (s *setup) spend(baseline, candidate float64) {
+	for i := range s.baseline.trials {
+		s.baseline.trials[i].Usage.CostUSD, s.candidate.trials[i].Usage.CostUSD = &baseline, &candidate
+	}
+}
+
+func tried(tries ...evidence.Try) func(*evidence.Summary) {
+	return func(s *evidence.Summary) { s.EarlierTries = tries; s.Seal() }
+}
+
+func (s *setup) longEarlyBaseline() {
+	s.both(func(r *run) { r.spec.Attempts, r.trials = 101, slices.Repeat(r.trials, 101) })
+	s.baseline.edit = asFirstRelease
 }
 
 type numbers = map[string]float64
@@ -275,17 +374,40 @@ func TestTheManualListsExactlyTheTestedCodes(t *testing.T) {
 		tested = append(tested, strings.Fields(c.codes)...)
 	}
 	manual, err := os.ReadFile(clitest.Root() + "/docs/reference/gate.md")
-	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z_]{9,})` ").FindAllSubmatch(manual, -1) {
+	for _, row := range regexp.MustCompile("`([A-Z]+_[A-Z_]+)`").FindAllSubmatch(manual, -1) {
 		listed = append(listed, string(row[1]))
 	}
 	slices.Sort(tested)
-	if slices.Sort(listed); err != nil || !slices.Equal(slices.Compact(tested), listed) {
+	if slices.Sort(listed); err != nil || !slices.Equal(slices.Compact(tested), slices.Compact(listed)) {
 		t.Errorf("tested: %v\nlisted: %v (%v)", tested, listed, err)
 	}
 }
 
 func TestMessages(t *testing.T) {
 	for want, change := range map[string]func(*setup){
+		"the integrations are harbor 0.22.0 and harbor 9":                                                       func(s *setup) { s.candidate.spec.Runtime.HarborVersion = "9" },
+		"the integration is harbor 0.22.0 in both, with other content or settings, such as timeout multipliers": func(s *setup) { s.candidate.spec.Limits = 2 },
+		"the renderers are harbor-artifacts 1 and own 1":                                                        func(s *setup) { s.candidate.context = use(identity.RoleRenderer) },
+		"the renderer is harbor-artifacts 1 in both, with other content or settings": func(s *setup) {
+			s.candidate.context = func(c *identity.Context) {
+				c.Use(identity.RoleRenderer, identity.Component{ID: "harbor-artifacts", Version: "1", Digest: evidencetest.TaskDigest("")})
+			}
+		},
+		"environment.override_cpus is the default in the baseline and 64 in the candidate; verifier.env is sha256:ca978112 in the baseline and the default in the candidate": func(s *setup) {
+			s.candidate.spec.Settings = identity.Settings{"environment.override_cpus": "64"}
+			s.baseline.spec.Settings = identity.Settings{"verifier.env": evidencetest.TaskDigest("a")}
+		},
+		`the candidate's mode is "diagnostic" (--vouch accepts the folder of a plain Harbor job)`: func(s *setup) {
+			s.candidate.spec.SourceLock, s.candidate.spec.Runtime.IntegrationVersion = nil, identity.NoIntegration
+		},
+		"2 of the baseline's trials fail renderer_valid": func(s *setup) {
+			s.baseline.trials[0].Rendered, s.baseline.trials[1].Rendered, s.policy.HardRequirements = false, false, []string{identity.RendererValid}
+		},
+		"2 of the candidate's trials report no cost": func(s *setup) { s.policy.MaxCostUSD = new(1.0) },
+		"1 of the candidate's trials report no cost": func(s *setup) {
+			s.spend(1, 1)
+			s.candidate.trials[0].Usage.CostUSD, s.policy.MaxCostUSD = nil, new(0.1)
+		},
 		"the baseline's mode is \"x\"; the candidate's mode is \"x\"": func(s *setup) {
 			s.both(func(r *run) { r.context = func(c *identity.Context) { c.Mode = "x" } })
 		},

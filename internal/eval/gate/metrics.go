@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
 )
 
@@ -24,15 +25,17 @@ func (j *judgement) deltas() map[string]float64 {
 }
 
 // lacks returns why a side's mean of a metric does not count, or "". A run cannot lift a mean
-// by leaving the metric out of valid trials of a task for which the other run has it.
+// by leaving the metric, or one that it averages, out of valid trials of a task for which the other run has it.
 func lacks(s, other side, metric string) string {
 	if s.totals.Metrics[metric] == nil {
 		return "the " + s.name + " has no " + metric
 	}
-	mine, theirs := s.summary.TaskTallies(metric), other.summary.TaskTallies(metric)
-	for _, task := range slices.Sorted(maps.Keys(mine)) {
-		if mine[task].Scored < min(theirs[task].Scored, mine[task].Valid) {
-			return "the " + s.name + " has " + metric + " for fewer trials of " + task + " than the " + other.name
+	for _, part := range append([]string{metric}, s.summary.Contract.Metric(metric).MeanOf...) {
+		mine, theirs := s.summary.TaskTallies(part), other.summary.TaskTallies(part)
+		for _, task := range slices.Sorted(maps.Keys(mine)) {
+			if mine[task].Scored < min(theirs[task].Scored, mine[task].Valid) {
+				return "the " + s.name + " has " + part + " for fewer trials of " + task + " than the " + other.name
+			}
 		}
 	}
 	return ""
@@ -41,7 +44,7 @@ func lacks(s, other side, metric string) string {
 // gain turns a difference in a metric into one that is positive when the candidate is better.
 // The direction is the policy's, or else the contract's.
 func (j *judgement) gain(metric string, difference float64) float64 {
-	direction := cmp.Or(j.policy.MetricDirections[metric], j.baseline.summary.Contract.Direction(metric))
+	direction := cmp.Or(j.policy.MetricDirections[metric], j.baseline.summary.Contract.Metric(metric).Direction)
 	if metric == j.policy.PrimaryMetric {
 		direction = j.policy.PrimaryDirection
 	}
@@ -88,7 +91,7 @@ func (j *judgement) checkMetrics(r *Report) {
 	}
 }
 
-func (j *judgement) checkLowerBound(paired Paired) {
+func (j *judgement) checkLowerBound(paired evidence.Estimate) {
 	const code = "PRIMARY_METRIC_LOWER_BOUND_FAILED"
 	p := j.policy
 	if p.MinLowerBound == nil {

@@ -6,45 +6,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
 )
 
 func near(a, b float64) bool { return math.Abs(a-b) < 1e-4 }
-
-// The density is integrated here, so the quantiles are held to their definition and not to a table.
-func TestStudent(t *testing.T) {
-	for _, degrees := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 30, 500, 50_000} {
-		v := float64(degrees)
-		upper, _ := math.Lgamma((v + 1) / 2)
-		lower, _ := math.Lgamma(v / 2)
-		const steps = 20_000
-		area, width := 0.0, student(degrees)/steps
-		for i := range steps {
-			x := (float64(i) + 0.5) * width
-			area += width * math.Exp(upper-lower) / math.Sqrt(v*math.Pi) * math.Pow(1+x*x/v, -(v+1)/2)
-		}
-		if math.Abs(area-0.475) > 5e-7 {
-			t.Errorf("%d degrees: %v encloses %v", degrees, student(degrees), 2*area)
-		}
-	}
-}
-
-func TestPair(t *testing.T) {
-	// Student's sleep data of 1908, whose interval is known to be 0.7001 to 2.4599.
-	if p := pair([]float64{1.2, 2.4, 1.3, 1.3, 0, 1, 1.8, 0.8, 4.6, 1.4}); p.Tasks != 10 || !near(*p.Mean, 1.58) || !near(*p.Lower, 0.7001) || !near(*p.Upper, 2.4599) {
-		t.Errorf("%v in %v to %v", *p.Mean, *p.Lower, *p.Upper)
-	}
-	if p := pair([]float64{3}); *p.Mean != 3 || p.Lower != nil || p.Upper != nil {
-		t.Errorf("one task: %+v", p)
-	}
-	if p := pair(nil); p != (Paired{}) {
-		t.Errorf("no task: %+v", p)
-	}
-	if p := pair([]float64{2 * evidence.MaxScore, -2 * evidence.MaxScore}); math.IsInf(*p.Upper, 0) {
-		t.Error("the largest scores overflow")
-	}
-}
 
 func TestEqualityPassesAtTheToleranceItself(t *testing.T) {
 	if !atLeast(0, epsilon) || atLeast(0, math.Nextafter(epsilon, 1)) {

@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -36,15 +37,22 @@ type Policy struct {
 	Minimums         map[string]float64 `json:"minimums"`
 	Maximums         map[string]float64 `json:"maximums"`
 	NonRegression    []string           `json:"non_regression" jsonschema:"uniqueItems=true"`
-	Environment      Admission          `json:"execution_environment"`
+	Environment      Admission          `json:"execution_environment,omitzero"` // any container, if it is left out
 
 	// MinLowerBound is the least improvement that the worse end of the 95% interval must show.
 	MinLowerBound    *float64          `json:"min_lower_bound,omitempty"`
 	Tolerance        float64           `json:"non_regression_tolerance,omitempty" jsonschema:"minimum=0"`
 	MetricDirections map[string]string `json:"metric_directions,omitempty"`
 	DiagnosticOnly   bool              `json:"diagnostic_only,omitempty"`
-	// HardRequirements is carried for the reader: the checks on evidence always apply.
+	// HardRequirements must hold for every trial of both runs.
 	HardRequirements []string `json:"hard_requirements,omitempty"`
+
+	// MaxExceptionRate bounds the share of a run's trials that ended in an exception, and MaxExceptions their number by type.
+	MaxExceptionRate *float64       `json:"max_exception_rate,omitempty" jsonschema:"minimum=0,maximum=1"`
+	MaxExceptions    map[string]int `json:"max_exceptions,omitempty"`
+	// MaxCostUSD bounds what all the candidate's tries cost, and MaxCostRatio that as a multiple of the baseline's.
+	MaxCostUSD   *float64 `json:"max_cost_usd,omitempty" jsonschema:"minimum=0"`
+	MaxCostRatio *float64 `json:"max_cost_ratio,omitempty" jsonschema:"minimum=0"`
 }
 
 // Admission says in which environments a result counts.
@@ -55,10 +63,10 @@ type Admission struct {
 	Rationale            string `json:"acceptance_rationale,omitempty" jsonschema:"minLength=20"`
 }
 
-// ParsePolicy reads and validates a policy. path names it in faults.
+// ParsePolicy reads and validates a policy in JSON or YAML. path names it in faults.
 func ParsePolicy(data []byte, path string) (*Policy, error) {
 	p := new(Policy)
-	if err := strictjson.Decode(data, p, "policy_invalid", path); err != nil {
+	if err := strictjson.DecodeYAML(data, p, "policy_invalid", path); err != nil {
 		return nil, err
 	}
 	return p, p.validate().Err("policy_invalid", path)
@@ -83,7 +91,26 @@ func (p *Policy) validate() (problems identity.Problems) {
 		most, capped := p.Maximums[metric]
 		need(!capped || p.Minimums[metric] <= most, "the minimum of %q is above its maximum", metric)
 	}
-	switch e := p.Environment; e.Strategy {
+	return slices.Concat(problems, p.validateLimits(), p.Environment.validate())
+}
+
+func (p *Policy) validateLimits() (problems identity.Problems) {
+	known := append([]string{exceptionFree, doctorErrorFree}, identity.Requirements...)
+	for i, name := range p.HardRequirements {
+		problems.Need(slices.Contains(known, name), "hard requirement %d is not one of %v", i+1, known)
+	}
+	within := func(v *float64, most float64) bool { return v == nil || *v >= 0 && *v <= most }
+	problems.Need(within(p.MaxExceptionRate, 1), "max_exception_rate must be from 0 to 1")
+	problems.Need(within(p.MaxCostUSD, math.MaxFloat64) && within(p.MaxCostRatio, math.MaxFloat64), "max_cost_usd and max_cost_ratio cannot be negative")
+	for _, name := range slices.Sorted(maps.Keys(p.MaxExceptions)) {
+		problems.Need(p.MaxExceptions[name] >= 0, "max_exceptions: %q cannot be negative", name)
+	}
+	return problems
+}
+
+func (e Admission) validate() (problems identity.Problems) {
+	need := problems.Need
+	switch e.Strategy {
 	case dockerRequired, containerRequired:
 		need(e.RequireImageIdentity != nil && !e.HostRiskAccepted && e.Rationale == "",
 			"the strategy %s takes require_image_identity, true or false, and no other field", e.Strategy)
@@ -91,7 +118,7 @@ func (p *Policy) validate() (problems identity.Problems) {
 		need(e.HostRiskAccepted && e.RequireImageIdentity == nil, "the strategy %s takes host_risk_accepted true, and no require_image_identity", allowHost)
 		need(utf8.RuneCountInString(strings.TrimSpace(e.Rationale)) >= minRationale, "acceptance_rationale must say why, in %d characters or more", minRationale)
 	default:
-		need(false, "execution_environment.strategy must be %s, %s or %s", dockerRequired, containerRequired, allowHost)
+		need(e == Admission{}, "execution_environment.strategy must be %s, %s or %s", dockerRequired, containerRequired, allowHost)
 	}
 	return problems
 }

@@ -82,6 +82,9 @@ type GenerationSource struct {
 	RedactionPolicy string `json:"redaction_policy"`
 }
 
+// NoIntegration is the integration_version of a plain Harbor job.
+const NoIntegration = none
+
 // Runtime names the software between the agent and the tasks.
 type Runtime struct {
 	HarborVersion      string `json:"harbor_version"`
@@ -139,6 +142,18 @@ func (c *Context) comparisonDigest(model *ModelBinding) string {
 	}{dataset, c.Stack.ComparisonDigest, model, c.Target, c.Environment, c.Runtime, c.Settings})
 }
 
+// Align returns two contexts as they are to be compared. Where one run was spread over machines that differ in some
+// fact, neither is held to that fact.
+func Align(a, b *Context) (*Context, *Context) {
+	joined, ok := a.Environment.Join(b.Environment)
+	if !ok || joined.Fingerprint != a.Environment.Fingerprint && joined.Fingerprint != b.Environment.Fingerprint {
+		return a, b
+	}
+	alignedA, alignedB := *a, *b
+	alignedA.Environment, alignedB.Environment = joined, joined
+	return &alignedA, &alignedB
+}
+
 // Vary names the one thing in which two compared runs differ.
 type Vary string
 
@@ -187,7 +202,8 @@ func (c *Context) Subject() Candidate {
 
 // IsBaselineFor reports whether a run in context c can be the baseline of one in context other. Both must be valid.
 func (c *Context) IsBaselineFor(other *Context, v Vary) bool {
-	return !c.IsHistorical() && !other.IsHistorical() && c.Mode == other.Mode &&
+	c, other = Align(c, other)
+	return !c.IsHistorical() && !other.IsHistorical() && c.Mode == other.Mode && c.Environment.IsKnown() && len(c.Dataset.Tasks) > 0 &&
 		c.Fixed(v) == other.Fixed(v) && c.Varied(v) != other.Varied(v) && c.SameProduct(other, v)
 }
 

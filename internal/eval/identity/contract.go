@@ -3,7 +3,7 @@ package identity
 import (
 	"slices"
 
-	"github.com/hfpipe/hfpipe/internal/text/strictjson"
+	"github.com/hfpipe/hfpipe/internal/harbor"
 )
 
 // The requirements on a trial. The first three always bind, the others if the contract lists them.
@@ -14,10 +14,12 @@ const (
 	IntegrationValid    = "integration_valid"
 	RendererValid       = "renderer_valid"
 	ArtifactSchemaValid = "artifact_schema_valid"
+	// EvaluatorIdentityMatch is recorded only where an evaluator of harbor-dsh-evolution ran, or where it binds.
+	EvaluatorIdentityMatch = "evaluator_identity_match"
 )
 
 // Requirements lists them in that order.
-var Requirements = []string{InputIntegrity, AgentCompleted, JudgeCompleted, IntegrationValid, RendererValid, ArtifactSchemaValid}
+var Requirements = []string{InputIntegrity, AgentCompleted, JudgeCompleted, IntegrationValid, RendererValid, ArtifactSchemaValid, EvaluatorIdentityMatch}
 
 // The directions in which a metric gets better.
 const (
@@ -38,6 +40,8 @@ type Contract struct {
 	// ScoredExceptions are the agent's own failures: a trial that has one is valid if the verifier gave a reward.
 	// An empty list is written out, since a missing one means the default.
 	ScoredExceptions []string `json:"scored_exceptions,omitzero"`
+	// SourceDigest is that of the file in a job of harbor-dsh-evolution that the contract was read from.
+	SourceDigest string `json:"source_digest,omitempty"`
 }
 
 // Metric is a reward that the contract knows.
@@ -46,32 +50,33 @@ type Metric struct {
 	Direction string `json:"direction" jsonschema:"enum=maximize,enum=minimize"`
 	// Required makes a trial without a score for this metric invalid, as for the primary one.
 	Required bool `json:"required,omitempty"`
+	// MeanOf names the metrics that the verifier averages into this one. To abstain on one of them is to lack this one.
+	MeanOf []string `json:"mean_of,omitempty"`
 }
 
 // DefaultContract scores Harbor's one reward.
-func DefaultContract() Contract { return Contract{ID: "harbor-reward", Version: "1"}.withDefaults() }
+func DefaultContract() Contract { return Contract{ID: "harbor-reward", Version: "1"}.WithDefaults() }
 
-func (c Contract) withDefaults() Contract {
+// earlyDefault was the default of scored_exceptions in the first release. It still stands for the default, and in its digest.
+var earlyDefault = []string{"AgentTimeoutError", "NonZeroAgentExitCodeError"}
+
+// WithDefaults returns c with its defaults filled in.
+func (c Contract) WithDefaults() Contract {
 	if c.PrimaryMetric == "" {
-		c.PrimaryMetric = "reward"
+		c.PrimaryMetric = harbor.DefaultReward
 	}
 	if !c.Knows(c.PrimaryMetric) {
 		c.Metrics = append(slices.Clip(c.Metrics), Metric{ID: c.PrimaryMetric, Direction: Maximize})
 	}
-	if c.ScoredExceptions == nil {
-		c.ScoredExceptions = []string{"AgentTimeoutError", "NonZeroAgentExitCodeError"}
+	if c.FollowsHarbor() {
+		c.ScoredExceptions = harbor.AgentFault.Exceptions()
 	}
 	return c
 }
 
-// ParseContract reads a contract and fills in its defaults. path names it in faults.
-func ParseContract(data []byte, path string) (Contract, error) {
-	var c Contract
-	if err := strictjson.Decode(data, &c, "contract_invalid", path); err != nil {
-		return c, err
-	}
-	c = c.withDefaults()
-	return c, c.Validate().Err("contract_invalid", path)
+// FollowsHarbor reports whether scored_exceptions is the default, under which [harbor.Outcome] says if a reward counts.
+func (c Contract) FollowsHarbor() bool {
+	return c.ScoredExceptions == nil || slices.Equal(c.ScoredExceptions, harbor.AgentFault.Exceptions()) || slices.Equal(c.ScoredExceptions, earlyDefault)
 }
 
 // Validate checks a contract whose defaults are filled in.
@@ -91,20 +96,18 @@ func (c Contract) Validate() (p Problems) {
 	return p
 }
 
-// Knows reports whether the contract lists a metric.
-func (c Contract) Knows(metric string) bool {
-	return slices.ContainsFunc(c.Metrics, func(m Metric) bool { return m.ID == metric })
-}
-
-// Direction returns the way in which a metric gets better, or "" if the contract does not list it.
-func (c Contract) Direction(metric string) string {
+// Metric returns a metric that the contract lists, or the zero value.
+func (c Contract) Metric(id string) Metric {
 	for _, m := range c.Metrics {
-		if m.ID == metric {
-			return m.Direction
+		if m.ID == id {
+			return m
 		}
 	}
-	return ""
+	return Metric{}
 }
+
+// Knows reports whether the contract lists a metric.
+func (c Contract) Knows(metric string) bool { return c.Metric(metric).ID != "" }
 
 // Binds reports whether a trial that fails the requirement is invalid.
 func (c Contract) Binds(requirement string) bool {
@@ -113,5 +116,8 @@ func (c Contract) Binds(requirement string) bool {
 
 // Component returns the contract as a part of a stack.
 func (c Contract) Component() Component {
+	if c.FollowsHarbor() {
+		c.ScoredExceptions = earlyDefault
+	}
 	return Component{ID: c.ID, Version: c.Version, Digest: Hash("contract/v1", c)}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
@@ -19,13 +20,16 @@ const (
 // Unknown stands for what a job's files do not record.
 const Unknown = "unknown"
 
-var controllers = []string{"local", "ssh", "hf-job", "slurm", Unknown}
+// mixed stands for a fact in which the machines of one run differ.
+const mixed = "mixed"
+
+var controllers = []string{"local", "ssh", "hf-job", "slurm", mixed, Unknown}
 
 // Environment says where the tasks and their controller ran. A false guarantee is one that is not claimed.
 type Environment struct {
 	Kind       string `json:"kind" jsonschema:"enum=host,enum=docker,enum=hf-sandbox,enum=other"`
 	HarborType string `json:"harbor_type"`
-	Controller string `json:"controller" jsonschema:"enum=local,enum=ssh,enum=hf-job,enum=slurm,enum=unknown"`
+	Controller string `json:"controller" jsonschema:"enum=local,enum=ssh,enum=hf-job,enum=slurm,enum=mixed,enum=unknown"`
 	Guarantees
 	Host          *Machine `json:"host,omitempty"`
 	Docker        *Engine  `json:"docker,omitempty"`
@@ -64,7 +68,7 @@ type Engine struct {
 
 // Place is what is known of an environment. What is left empty is recorded as unknown.
 type Place struct {
-	Type       string // Harbor's environment type; host if empty
+	Type       string // Harbor's environment type; host for a class of one's own, whose isolation is not known
 	ImportPath string // the class that stands for a host environment
 	Controller string
 	Flavor     string
@@ -76,7 +80,7 @@ type Place struct {
 func known(s string) string { return cmp.Or(s, Unknown) }
 
 func (p Place) environment() Environment {
-	e := Environment{Kind: cmp.Or(p.Type, Host), HarborType: cmp.Or(p.ImportPath, p.Type, Host), Controller: known(p.Controller)}
+	e := Environment{Kind: p.Type, HarborType: known(cmp.Or(p.ImportPath, p.Type)), Controller: known(p.Controller)}
 	switch e.Kind {
 	case Host:
 		e.Host = &Machine{known(p.Machine.OS), known(p.Machine.Release), known(p.Machine.Architecture)}
@@ -106,6 +110,43 @@ func (e Environment) fingerprint() string {
 	return Hash("environment/v1", e)
 }
 
+// String describes e for people.
+func (e Environment) String() string {
+	facts := []string{e.HarborType}
+	if e.Host != nil {
+		facts = append(facts, e.Host.OS, e.Host.Release, e.Host.Architecture)
+	}
+	if e.Docker != nil {
+		facts = append(facts, e.Docker.Version, e.Docker.Platform)
+	}
+	facts = slices.DeleteFunc(append(facts, e.Flavor), func(fact string) bool { return fact == "" || fact == Unknown })
+	return known(strings.Join(facts, " ")) + " under a controller that is " + e.Controller
+}
+
+// IsKnown reports whether the job's files say where its tasks ran.
+func (e Environment) IsKnown() bool { return e.HarborType != Unknown }
+
+// Join returns the environment of a run that had some trials in e and others in other. They may differ in their
+// controller and their machine, which then read "mixed", and in nothing else.
+func (e Environment) Join(other Environment) (joined Environment, ok bool) {
+	either := func(a, b string) string {
+		if a != b {
+			return mixed
+		}
+		return a
+	}
+	e.Controller = either(e.Controller, other.Controller)
+	if a, b := e.Host, other.Host; a != nil && b != nil {
+		e.Host = &Machine{either(a.OS, b.OS), either(a.Release, b.Release), either(a.Architecture, b.Architecture)}
+	}
+	if a, b := e.Docker, other.Docker; a != nil && b != nil {
+		e.Docker = &Engine{either(a.Version, b.Version), either(a.Platform, b.Platform)}
+	}
+	other.Controller, other.Host, other.Docker = e.Controller, e.Host, e.Docker
+	e.Fingerprint = e.fingerprint()
+	return e, e.Fingerprint == other.fingerprint()
+}
+
 // IsContainer reports whether tasks were kept apart from the user's own system.
 func (e Environment) IsContainer() bool { return e.Kind == Docker || e.Kind == Sandbox }
 
@@ -114,7 +155,7 @@ func (e Environment) Validate() (p Problems) {
 	const name = "execution_environment"
 	want, isKind := guarantees[e.Kind]
 	p.Need(isKind && e.HarborType != "", name+" needs harbor_type, and a kind of host, docker, hf-sandbox or other")
-	p.Need(slices.Contains(controllers, e.Controller), name+".controller must be local, ssh, hf-job, slurm or unknown")
+	p.Need(slices.Contains(controllers, e.Controller), name+".controller must be local, ssh, hf-job, slurm, mixed or unknown")
 	p.Need(e.Guarantees == want, name+" claims other isolation or enforcement than its kind gives")
 	p.Need((e.Host != nil) == (e.Kind == Host) && (e.Docker != nil) == (e.Kind == Docker) && (e.Flavor != "") == (e.Kind == Sandbox),
 		name+" needs host, docker or flavor, each exactly for its kind")

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 
 // Settings are terms of an evaluation that are not at their default, by Harbor's name for each, such as environment.override_cpus.
@@ -11,14 +13,23 @@ import (
 type Settings map[string]string
 
 // Set records a setting.
-func (s Settings) Set(name string, value any) {
+func (s Settings) Set(name string, value any) { s[name] = settingOf(value) }
+
+func settingOf(value any) string {
 	switch value.(type) {
-	case bool, float64, int, json.Number:
+	case bool, float64, int:
 		text, _ := json.Marshal(value) // a finite number always encodes
-		s[name] = string(text)
-	default:
-		s[name] = Hash("setting/v1", value)
+		return string(text)
 	}
+	return Hash("setting/v1", value)
+}
+
+// AddSetting adds a term to c, which must then be sealed. Copies of c keep their settings.
+func (c *Context) AddSetting(name string, value any) {
+	settings := Settings{}
+	maps.Copy(settings, c.Settings)
+	settings.Set(name, value)
+	c.Settings = settings
 }
 
 // SetFields records each JSON field of v, a struct or a map, under prefix and its key.
@@ -28,6 +39,19 @@ func (s Settings) SetFields(prefix string, v any) {
 	_ = json.Unmarshal(data, &fields) // nil has no fields
 	for name, value := range fields {
 		s.Set(prefix+name, value)
+	}
+}
+
+// Show spells a setting for people.
+func (s Settings) Show(name string) string {
+	const shortDigest = len(canonical.DigestPrefix) + 8
+	switch value := s[name]; {
+	case value == "":
+		return "the default"
+	case canonical.IsDigest(value):
+		return value[:shortDigest]
+	default:
+		return value
 	}
 }
 

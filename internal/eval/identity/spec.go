@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/text/strictjson"
+	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
 
@@ -33,7 +33,17 @@ type Spec struct {
 // Agent is an agent profile.
 type Agent struct {
 	ID, Name, Version string
-	Profile           any // all of it but the id
+	Profile           any            // all of it but the id
+	Extras            map[string]any // what the first release left out of the profile; most agents have none
+}
+
+// Digest identifies the agent.
+func (a Agent) Digest() string {
+	fields := []any{a.Name, a.Version, a.Profile}
+	if len(a.Extras) > 0 {
+		fields = append(fields, a.Extras)
+	}
+	return Hash("agent/v1", fields)
 }
 
 // Model is a model and its deployment.
@@ -44,8 +54,7 @@ type Model struct {
 
 // Context returns the sealed Candidate context of s, under the default contract.
 func (s Spec) Context() *Context {
-	candidate := Candidate{ID: cmp.Or(s.Agent.ID, known(s.Agent.Name)), Version: known(s.Agent.Version),
-		Digest: Hash("agent/v1", []any{s.Agent.Name, s.Agent.Version, s.Agent.Profile})}
+	candidate := Candidate{ID: cmp.Or(s.Agent.ID, known(s.Agent.Name)), Version: known(s.Agent.Version), Digest: s.Agent.Digest()}
 	runtime := Runtime{known(s.Runtime.HarborVersion), known(s.Runtime.IntegrationVersion)}
 	c := &Context{
 		SchemaVersion: candidateVersion, Mode: Diagnostic,
@@ -53,12 +62,12 @@ func (s Spec) Context() *Context {
 		Environment: s.Environment.environment(), Runtime: runtime, Settings: s.Settings,
 		Stack: Stack{
 			ID: "hfpipe-harbor", Version: "1",
-			Judge: Judge{cmp.Or(s.Judge.Provider, none), cmp.Or(s.Judge.Model, none), cmp.Or(s.Judge.Version, none), s.Judge.Parameters},
+			Judge: s.Judge.orNone(),
 			Components: map[string]Component{
 				RoleGenerator:   {ID: known(s.Agent.Name), Version: candidate.Version, Digest: candidate.Digest},
-				RoleIntegration: component(RoleIntegration, "harbor", runtime.HarborVersion, runtime, s.Limits),
-				RoleRenderer:    component(RoleRenderer, "harbor-artifacts", "1"),
-				RoleEvaluator:   component(RoleEvaluator, "harbor-verifier", "1"), // the tests themselves are in the task digests
+				RoleIntegration: integration(runtime, s.Limits),
+				RoleRenderer:    harborRenderer,
+				RoleEvaluator:   harborEvaluator,
 				RoleContract:    DefaultContract().Component(),
 				RoleReporter:    component(RoleReporter, "hf-evidence", "1"),
 				RoleOptimizer:   component(RoleOptimizer, none, none),
@@ -71,6 +80,28 @@ func (s Spec) Context() *Context {
 	}
 	c.Seal()
 	return c
+}
+
+var (
+	harborRenderer  = component(RoleRenderer, "harbor-artifacts", "1")
+	harborEvaluator = component(RoleEvaluator, "harbor-verifier", "1") // the tests themselves are in the task digests
+)
+
+func integration(runtime Runtime, limits any) Component {
+	return component(RoleIntegration, "harbor", runtime.HarborVersion, runtime, limits)
+}
+
+// presetLimits is how Harbor's default timeouts are spelt: for a job without a config, for one with, and for a run of ours.
+var presetLimits = []any{nil, []any{1, 0, 0, 0}, []any{canonical.Float(0), nil}, []any{canonical.Float(0), map[string]any{}}}
+
+// isPreset reports whether a reward-affecting component says no more than that Harbor ran with its defaults.
+func isPreset(c Component, runtime Runtime) bool {
+	return c == harborRenderer || c == harborEvaluator ||
+		slices.ContainsFunc(presetLimits, func(limits any) bool { return c == integration(runtime, limits) })
+}
+
+func (j Judge) orNone() Judge {
+	return Judge{cmp.Or(j.Provider, none), cmp.Or(j.Model, none), cmp.Or(j.Version, none), j.Parameters}
 }
 
 func component(role, id, version string, settings ...any) Component {
@@ -116,41 +147,4 @@ func (c *Context) Observe(batch Target, from GenerationSource) {
 	c.Protocol, c.JobKind, c.ExecutionMode = new(historicalProtocol), new(historicalJobKind), new(observeExisting)
 	c.PromotionEligible, c.Target, c.GenerationSource = new(false), &batch, &from
 	c.Seal()
-}
-
-// OwnStack is what a user knows of a stack beyond the job's files.
-type OwnStack struct {
-	ID         string                  `json:"stack_id"`
-	Version    string                  `json:"version"`
-	Components map[string]OwnComponent `json:"components,omitempty"`
-	Judge      *Judge                  `json:"judge,omitempty"`
-}
-
-// OwnComponent is a [Component] less what follows from its role.
-type OwnComponent struct {
-	ID      string `json:"id"`
-	Version string `json:"version"`
-	Digest  string `json:"digest"`
-}
-
-// Adopt lays the [OwnStack] in data over that of c. path names it in faults.
-func (c *Context) Adopt(data []byte, path string) error {
-	var own OwnStack
-	if err := strictjson.Decode(data, &own, "stack_invalid", path); err != nil {
-		return err
-	}
-	c.Stack.ID, c.Stack.Version = own.ID, own.Version
-	if own.Judge != nil {
-		c.Stack.Judge = *own.Judge
-	}
-	var p Problems
-	for role, part := range own.Components {
-		if role == RoleContract || !slices.Contains(roles, role) {
-			return Problems{"a component's key must be generator, integration, renderer, evaluator, reporter, optimizer or gate"}.Err("stack_invalid", path)
-		}
-		c.Use(role, Component{ID: part.ID, Version: part.Version, Digest: part.Digest})
-	}
-	c.Seal()
-	c.Stack.validate(&p)
-	return p.Err("stack_invalid", path)
 }

@@ -88,25 +88,3 @@ func (c *Context) validateHistorical(p *Problems) {
 	p.Need(c.GenerationSource != nil && allSet(c.GenerationSource.Kind, c.GenerationSource.RedactionPolicy),
 		needs+"a generation_source with kind and redaction_policy")
 }
-
-// Contradictions returns where c, which a user vouches for, says something else than a job's own files do.
-// What those leave unknown, c may supply.
-func (c *Context) Contradictions(recorded *Context) (p Problems) {
-	agree := func(what, ours, theirs string) {
-		p.Need(ours == theirs || theirs == Unknown, "the context has the %s %q, and the job ran with %q", what, ours, theirs)
-	}
-	agree("Harbor version", c.Runtime.HarborVersion, recorded.Runtime.HarborVersion)
-	if recorded.Stack.Components[RoleGenerator].ID == Unknown { // no trial's lock could be read
-		return p
-	}
-	agree("environment", c.Environment.Kind, recorded.Environment.Kind)
-	if c.Model == nil || recorded.Model == nil { // a Historical context
-		return p
-	}
-	agree("model", c.Model.Model, recorded.Model.Model)
-	agree("model provider", c.Model.Provider, recorded.Model.Provider)
-	agree("agent version", c.Subject().Version, recorded.Subject().Version)
-	p.Need(c.Subject().Version != recorded.Subject().Version || c.Subject().Digest == recorded.Subject().Digest,
-		"the context has another agent, or other settings of it, than the job ran with")
-	return p
-}

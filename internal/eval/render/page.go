@@ -9,10 +9,11 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 
+	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
+	"github.com/hfpipe/hfpipe/internal/text/table"
 )
 
 // The formats of a command that prints for people or programs.
@@ -21,6 +22,7 @@ const (
 	JSON     = "json"
 	Table    = "table"
 	Markdown = "markdown"
+	HTML     = "html" // written by package htmlpage
 )
 
 const (
@@ -42,11 +44,12 @@ func Choose(format string, atTerminal bool) string {
 // Page is a document under way.
 type Page struct {
 	markdown bool
+	rowLimit int
 	out      bytes.Buffer
 }
 
 // NewPage begins a page in the format [Table] or [Markdown].
-func NewPage(format string) *Page { return &Page{markdown: format == Markdown} }
+func NewPage(format string) *Page { return &Page{markdown: format == Markdown, rowLimit: maxRows} }
 
 // Bytes returns the page.
 func (p *Page) Bytes() []byte { return p.out.Bytes() }
@@ -89,29 +92,47 @@ func (p *Page) Line(format string, args ...any) {
 	fmt.Fprintf(&p.out, format+"\n", args...)
 }
 
-// Table adds the first rows of a table that has total rows in all. It adds nothing if there are none.
-func (p *Page) Table(header []string, rows [][]string, total int) {
-	if len(rows) == 0 {
+// Rows is a table whose cells are safe for its format.
+type Rows struct {
+	Header  []string
+	Cells   [][]string
+	Omitted int // rows beyond Cells
+}
+
+// Add appends a row.
+func (r *Rows) Add(cells ...string) { r.Cells = append(r.Cells, cells) }
+
+// Add adds the first rows of a table. It adds nothing if there are none.
+func (p *Page) Add(rows Rows) {
+	if len(rows.Cells) == 0 {
 		return
 	}
 	p.block()
-	rows = rows[:min(len(rows), maxRows)]
+	shown := rows.Cells[:min(len(rows.Cells), p.rowLimit)]
 	if p.markdown {
-		fmt.Fprintf(&p.out, "| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
-		for _, row := range rows {
+		fmt.Fprintf(&p.out, "| %s |\n|%s\n", strings.Join(rows.Header, " | "), strings.Repeat("---|", len(rows.Header)))
+		for _, row := range shown {
 			fmt.Fprintf(&p.out, "| %s |\n", strings.Join(row, " | "))
 		}
 	} else {
-		aligned := tabwriter.NewWriter(&p.out, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(aligned, strings.ToUpper(strings.Join(header, "\t")))
-		for _, row := range rows {
-			fmt.Fprintln(aligned, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+		var aligned table.Table
+		aligned.Row(strings.Split(strings.ToUpper(strings.Join(rows.Header, "\t")), "\t")...)
+		for _, row := range shown {
+			aligned.Row(row...)
 		}
-		aligned.Flush()
+		p.out.WriteString(aligned.String())
 	}
-	if total > len(rows) {
-		p.Line("and %d more", total-len(rows))
+	if more := rows.Omitted + len(rows.Cells) - len(shown); more > 0 {
+		p.Line("and %d more", more)
 	}
+}
+
+// Interval spells the ends of an estimate's interval.
+func Interval(e evidence.Estimate) string {
+	if e.Lower == nil {
+		return Number(nil)
+	}
+	return Number(e.Lower) + " to " + Number(e.Upper)
 }
 
 // Number spells a score with four decimals at most, and a missing one as "none".
@@ -119,7 +140,7 @@ func Number(v *float64) string {
 	if v == nil {
 		return "none"
 	}
-	if size := math.Abs(*v); size != 0 && size < 1e-3 || size >= 1e9 {
+	if size := math.Abs(*v); size != 0 && size < 1e-3 || size >= 1e15 {
 		return strconv.FormatFloat(*v, 'g', 3, 64)
 	}
 	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(*v, 'f', 4, 64), "0"), ".")

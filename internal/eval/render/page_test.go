@@ -11,7 +11,7 @@ func TestBounds(t *testing.T) {
 	t.Parallel()
 	for past := range 2 {
 		p := NewPage(Table)
-		p.Table([]string{"h"}, slices.Repeat([][]string{{"row"}}, 30+past), 30+past)
+		p.Add(Rows{Header: []string{"h"}, Cells: slices.Repeat([][]string{{"row"}}, 30+past)})
 		if got := string(p.Bytes()); strings.Count(got, "row") != 30 || strings.Count(got, "and 1 more") != past {
 			t.Errorf("%d rows became\n%s", 30+past, got)
 		}

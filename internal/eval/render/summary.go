@@ -16,64 +16,163 @@ import (
 
 // Summary tells first how far a result can be trusted, and only then what it scored.
 func Summary(s *evidence.Summary, format string) []byte {
-	p, c := NewPage(format), &s.Context
-	if c.Target != nil {
-		p.Heading("Batch %s on %s", p.Name(c.Target.BatchID), p.Name(c.Dataset.ID))
-	} else {
-		p.Heading("%s %s on %s", p.Name(c.Subject().ID), p.Name(c.Subject().Version), p.Name(c.Dataset.ID))
+	p, figures := NewPage(format), s.Refigure()
+	p.Heading("%s", Title(s, p.Name))
+	p.Line("%s", strings.Join(Standing(s, figures.Activity, p.Name), "\n"))
+	p.Add(Exceptions(figures.Activity, p.Name))
+	p.Add(Metrics(s, p.Name))
+	if lines := Remarks(s, figures, p.Name); len(lines) > 0 {
+		p.Line("%s", strings.Join(lines, "\n"))
 	}
-	verdict := "complete"
-	if !s.Complete {
-		verdict = "INCOMPLETE"
+	datasets := Rows{Header: []string{"Dataset", "Mean", "95% interval", "Tasks"}}
+	for _, d := range figures.Datasets {
+		datasets.Add(p.Name(d.Dataset), Number(d.Mean), Interval(d.Estimate), strconv.Itoa(d.Tasks))
 	}
-	setting := fmt.Sprintf("Environment %s (isolation: %s), mode %s", c.Environment.Kind, c.Environment.Isolation, c.Mode)
-	if c.Model != nil {
-		setting += ", model " + p.Name(c.Model.Model)
+	p.Add(datasets)
+	p.Add(Usage(figures.Activity))
+	tasks := Rows{Header: []string{"Task", "Mean score"}, Omitted: figures.Primary.Tasks - len(figures.WorstTasks)}
+	for _, task := range figures.WorstTasks {
+		tasks.Add(p.Name(task.Task), Number(&task.Mean))
 	}
-	p.Line("Coverage %g%%, %s: %d valid and %d invalid trials, of %d planned.\n%s.",
-		math.Floor(s.Coverage*1000+1e-9)/10, verdict, s.Valid, s.Invalid, s.Planned, setting)
-
-	var metrics, gaps, tasks [][]string
-	for _, metric := range slices.Sorted(maps.Keys(s.Metrics)) {
-		metrics = append(metrics, []string{p.Name(metric), Number(s.Metrics[metric]), strconv.Itoa(s.MetricCounts[metric])})
-	}
-	p.Table([]string{"Metric", "Mean", "Valid trials"}, metrics, len(metrics)+s.OmittedMetrics)
-	means := s.TaskMeans(s.Contract.PrimaryMetric)
-	for _, task := range slices.SortedFunc(maps.Keys(means), func(a, b string) int { return worstFirst(s, means, a, b) }) {
-		tasks = append(tasks, []string{p.Name(task), Number(new(means[task]))})
-	}
-	p.Table([]string{"Task", "Mean score"}, tasks, len(tasks))
+	p.Add(tasks)
+	gaps := Rows{Header: []string{"Task with a gap", "Planned", "Found", "Valid"}, Omitted: s.OmittedGaps}
 	for _, g := range s.Gaps {
-		gaps = append(gaps, []string{p.Name(g.Task), strconv.Itoa(g.Planned), strconv.Itoa(g.Discovered), strconv.Itoa(g.Valid)})
+		gaps.Add(p.Name(g.Task), strconv.Itoa(g.Planned), strconv.Itoa(g.Discovered), strconv.Itoa(g.Valid))
 	}
-	p.Table([]string{"Task with a gap", "Planned", "Found", "Valid"}, gaps, len(gaps)+s.OmittedGaps)
+	p.Add(gaps)
 	invalidTrials(p, s)
 	return p.Bytes()
 }
 
-func worstFirst(s *evidence.Summary, means map[string]float64, a, b string) int {
-	order := cmp.Compare(means[a], means[b])
-	if slices.ContainsFunc(s.Contract.Metrics, func(m identity.Metric) bool {
-		return m.ID == s.Contract.PrimaryMetric && m.Direction == identity.Minimize
-	}) {
-		order = -order
+// Quote makes a name or a message from outside safe for one format.
+type Quote func(string) string
+
+// Title names what ran on what.
+func Title(s *evidence.Summary, name Quote) string {
+	c := &s.Context
+	if c.Target != nil {
+		return "Batch " + name(c.Target.BatchID) + " on " + name(c.Dataset.ID)
 	}
-	return cmp.Or(order, strings.Compare(a, b))
+	return name(c.Subject().ID) + " " + name(c.Subject().Version) + " on " + name(c.Dataset.ID)
+}
+
+// Percent rounds down, so that only the whole reads 100%.
+func Percent(share float64) string { return fmt.Sprintf("%g%%", math.Floor(share*1000+1e-9)/10) }
+
+// Standing returns the sentences that say how far a summary can be trusted.
+func Standing(s *evidence.Summary, a evidence.Activity, name Quote) (lines []string) {
+	c, verdict := &s.Context, "complete"
+	if !s.Complete {
+		verdict = "INCOMPLETE"
+	}
+	say := func(applies bool, format string, args ...any) {
+		if applies {
+			lines = append(lines, fmt.Sprintf(format, args...))
+		}
+	}
+	say(true, "Coverage %s, %s: %d valid and %d invalid trials, of %d planned.", Percent(s.Coverage), verdict, s.Valid, s.Invalid, s.Planned)
+	_, whole := s.Entries()
+	say(a.WithException > 0, "%d of %d trials ended in an exception.", a.WithException, s.Discovered)
+	say(!whole, "This summary is of an earlier release, and names the exceptions of its first %d trials only.", len(s.Trials))
+	say(a.EarlierTries > 0, "Tries that did not count: %d.", a.EarlierTries)
+	say(a.RetriedOnRequest > 0, "Tries that retry --failed replaced: %d.", a.RetriedOnRequest)
+	for _, flaw := range s.Flaws {
+		say(true, "NOT TO BE TRUSTED: %s.", name(flaw.Message))
+	}
+	environment, model := c.Environment.Kind, ""
+	if environment == identity.Other {
+		environment = name(c.Environment.HarborType)
+	}
+	if c.Model != nil {
+		model = ", model " + name(c.Model.Model)
+	}
+	say(true, "Environment %s (isolation: %s), mode %s%s.", environment, c.Environment.Isolation, c.Mode, model)
+	say(len(s.Parts) > 0, "It ran in %d parts, on machines that differ.", len(s.Parts))
+	var settings, runs []string
+	for _, setting := range slices.Sorted(maps.Keys(c.Settings)) {
+		settings = append(settings, name(setting))
+	}
+	say(len(settings) > 0, "Settings: %s.", strings.Join(settings[:min(len(settings), maxRows)], ", "))
+	for _, run := range slices.Sorted(maps.Keys(a.Runs)) {
+		runs = append(runs, fmt.Sprintf("%d from %s", a.Runs[run], name(run)))
+	}
+	say(len(runs) > 1, "Trials: %s.", strings.Join(runs[:min(len(runs), maxRows)], ", "))
+	return lines
+}
+
+// Remarks returns pass@k, and Harbor's means beside ours.
+func Remarks(s *evidence.Summary, figures evidence.Figures, name Quote) (lines []string) {
+	if len(figures.PassAtK) > 1 {
+		var chances []string
+		for _, pass := range figures.PassAtK {
+			chances = append(chances, fmt.Sprintf("pass@%d %s", pass.K, Number(&pass.Value)))
+		}
+		lines = append(lines, strings.Join(chances, ", ")+".")
+	}
+	for _, mean := range s.HarborMeans[:min(len(s.HarborMeans), maxRows)] {
+		line := "Harbor's mean for " + name(mean.Eval) + " is " + Number(&mean.Harbor)
+		if mean.Difference == "" {
+			lines = append(lines, line+", as is ours.")
+		} else {
+			lines = append(lines, line+", and ours "+Number(mean.Ours)+": "+name(mean.Difference)+".")
+		}
+	}
+	return lines
+}
+
+// Exceptions returns the table of exceptions by type.
+func Exceptions(a evidence.Activity, name Quote) Rows {
+	rows := Rows{Header: []string{"Exception", "Fault", "Valid", "Invalid", "Earlier tries"}}
+	for _, e := range a.Exceptions {
+		rows.Add(name(e.Type), string(e.Fault), strconv.Itoa(e.Valid), strconv.Itoa(e.Invalid), strconv.Itoa(e.EarlierTries))
+	}
+	return rows
+}
+
+// Metrics returns the table of means.
+func Metrics(s *evidence.Summary, name Quote) Rows {
+	rows := Rows{Header: []string{"Metric", "Mean", "95% interval", "Valid trials"}, Omitted: s.OmittedMetrics}
+	metrics := slices.Sorted(maps.Keys(s.Metrics))
+	rows.Omitted += max(0, len(metrics)-maxRows)
+	for _, metric := range metrics[:min(len(metrics), maxRows)] {
+		rows.Add(name(metric), Number(s.Metrics[metric]), Interval(s.Scores(metric).Estimate()), strconv.Itoa(s.MetricCounts[metric]))
+	}
+	return rows
+}
+
+// Usage returns the table of tokens, cost and time.
+func Usage(a evidence.Activity) Rows {
+	rows := Rows{Header: []string{"Usage", "Total", "Mean", "Trials"}}
+	if a.EarlierUsage != nil {
+		rows.Header = append(rows.Header, "Earlier tries")
+	}
+	for _, figure := range evidence.UsageNames {
+		amount, earlier := a.Usage[figure], a.EarlierUsage[figure]
+		if amount.Trials+earlier.Trials > 0 {
+			cells := []string{figure, Number(&amount.Total), Number(&amount.Mean), strconv.Itoa(amount.Trials), Number(&earlier.Total)}
+			rows.Add(cells[:len(rows.Header)]...)
+		}
+	}
+	return rows
+}
+
+// Why says in one line what went wrong in a trial.
+func Why(t *evidence.Trial) string {
+	if t.Exception != nil && (t.Status == evidence.InfrastructureError || t.Score.Valid) {
+		return t.Exception.Type + ": " + t.Exception.Message
+	}
+	return cmp.Or(t.Problem, strings.Join(t.Score.InvalidReasons, ", "))
 }
 
 func invalidTrials(p *Page, s *evidence.Summary) {
-	var rows [][]string
+	rows := Rows{Header: []string{"Invalid trial", "Status", "Why"}}
 	for _, t := range s.Trials {
-		why := cmp.Or(t.Problem, strings.Join(t.Score.InvalidReasons, ", "))
-		if t.Status == evidence.InfrastructureError && t.Exception != nil {
-			why = t.Exception.Type + ": " + t.Exception.Message
-		}
 		if !t.Score.Valid {
-			rows = append(rows, []string{p.Name(t.Ref.Trial), string(t.Status), p.Name(why)})
+			rows.Add(p.Name(t.Ref.Trial), string(t.Status), p.Name(Why(t)))
 		}
 	}
-	p.Table([]string{"Invalid trial", "Status", "Why"}, rows, s.Invalid)
-	if len(rows) > 0 && !p.markdown {
+	rows.Omitted = s.Invalid - len(rows.Cells)
+	if p.Add(rows); len(rows.Cells) > 0 && !p.markdown {
 		ref, _ := canonical.Marshal(s.Trials[0].Ref) // strings always encode
 		p.Line("For one in full: hf-evidence show '%s' RESULTS", p.Text(strings.ReplaceAll(string(ref), "'", `\u0027`), evidence.MaxText))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
+	"github.com/hfpipe/hfpipe/internal/harbor"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
@@ -47,6 +48,20 @@ func Scored(task string, reward float64, more ...any) *evidence.Observation {
 		o.Rewards[fmt.Sprint(pair[0])] = evidence.Reward{Value: value, Valid: true}
 	}
 	return o
+}
+
+// Raise ends a trial in exceptions of the given types, one in each step, and reads them as those of a real result.
+func Raise(o *evidence.Observation, types ...string) {
+	result := harbor.TrialResult{Attempted: harbor.Attempted{Verifier: &harbor.VerifierResult{Rewards: map[string]harbor.Number{}}}}
+	for name, reward := range o.Rewards {
+		result.Verifier.Rewards[name] = harbor.Number{Value: reward.Value, Valid: reward.Valid}
+	}
+	for _, name := range types {
+		result.Steps = append(result.Steps, harbor.StepResult{Attempted: harbor.Attempted{Exception: &harbor.Exception{Type: name}}})
+	}
+	usage := o.Usage
+	o.Conclude(&result)
+	o.Usage = usage
 }
 
 // Summarize seals the summary of some trials, and numbers those that have no name.
