@@ -2,6 +2,7 @@ package bundle_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -151,6 +152,30 @@ func TestIncrementalBytesEqualColdOnes(t *testing.T) {
 				c.expectCold(fmt.Sprintf("step %d, %s", step, edit))
 			}
 		})
+	}
+}
+
+func TestEachKindOfChangeIsNoticed(t *testing.T) {
+	c := newCachedTree(t, threeKinds())
+	c.stream()
+	path := func(name string) string { return filepath.Join(c.dir, name) }
+	for i, change := range []func() error{
+		func() error { return os.Chmod(path("a/1"), 0o755) },
+		func() error { return os.Rename(path("a/1"), path("a/0")) },
+		func() error { return os.Remove(path("a/b/3")) },
+		func() error { return os.WriteFile(path("large"), bytes.Repeat([]byte("Large "), 4<<20/6+1), 0) },
+		func() error { return os.Link(path("large"), path("zz")) }, // the last frame loses the end of the tar
+		func() error { c.options.Exclude = []string{"zz"}; return nil },
+		func() error { c.options.Only = []string{"a", "z"}; return nil },
+		func() error { c.options.Under = "task"; return nil },
+		func() error { return os.Mkdir(path("a/b/new"), 0o755) },
+		func() error { c.options.FollowLinks = true; return os.Symlink("../z/5", path("a/link")) },
+		func() error { return os.WriteFile(path("z/5"), []byte("FIVE"), 0) },
+		func() error { return errors.Join(os.Remove(path("z/5")), os.MkdirAll(path("z/5/below"), 0o755)) },
+	} {
+		must(t, change())
+		time.Sleep(settleTime)
+		c.expectCold(fmt.Sprint("change ", i))
 	}
 }
 

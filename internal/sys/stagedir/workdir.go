@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 )
 
 const (
@@ -53,9 +55,11 @@ func claim(path string) (*workDir, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if err == nil {
+	taken, err := fsys.TryLock(lock)
+	if taken {
 		_, err = os.Lstat(path)
+	} else if err == nil {
+		err = syscall.EWOULDBLOCK
 	}
 	if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
 		lock.Close()
