@@ -21,7 +21,8 @@ matrix:
       engine: {name: vllm, image: "vllm/vllm-openai:latest"}
       endpoint: {namespace: acme, name: small, served_model_name: small-model}
   agents:
-    - {id: openclaw, name: openclaw, revision: "2026.7.2", revision_kind: package}
+    - {name: openclaw, revision: "2026.7.2"}
 execution:
+  harbor_version: 0.26.0
   max_trials_per_shard: 2
   max_shards_per_wave: 1

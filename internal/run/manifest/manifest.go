@@ -154,30 +154,52 @@ type Verifier struct {
 
 // Controller is the time budget and the recovery policy of the one Job of a provider run.
 type Controller struct {
-	PlanningTrialSeconds     int                `json:"planning_trial_seconds" rule:"required"`
-	HeadroomFactor           strictyaml.Decimal `json:"headroom_factor" rule:"required quoted min=1"`
-	WaveReserveSeconds       int                `json:"wave_reserve_seconds" rule:"required"`
-	ControllerReserveSeconds int                `json:"controller_reserve_seconds" rule:"required min=600"`
-	HeartbeatSeconds         int                `json:"heartbeat_seconds" rule:"required min=30 max=300"`
-	StaleAfterSeconds        int                `json:"stale_after_seconds" rule:"required"`
-	MaxAttempts              int                `json:"max_attempts" rule:"required max=10"`
+	// The time to plan for one trial.
+	PlanningTrialSeconds int `json:"planning_trial_seconds" rule:"required"`
+	// Multiplies that time. A decimal in quotes.
+	HeadroomFactor strictyaml.Decimal `json:"headroom_factor" rule:"required quoted min=1"`
+	// Added to the time of each wave.
+	WaveReserveSeconds int `json:"wave_reserve_seconds" rule:"required"`
+	// Added to the time of the run.
+	ControllerReserveSeconds int `json:"controller_reserve_seconds" rule:"required min=600"`
+	// How often the Job shows that it lives. Without the block, 60.
+	HeartbeatSeconds int `json:"heartbeat_seconds" rule:"required min=30 max=300"`
+	// When a silent Job counts as dead: at least three heartbeats. Without the block, 180.
+	StaleAfterSeconds int `json:"stale_after_seconds" rule:"required"`
+	// How often the Job may be started. Without the block, 3.
+	MaxAttempts int `json:"max_attempts" rule:"required max=10"`
 }
 
 // ServingProfile ties a run to a measured serving setup. It is checked and carried.
 type ServingProfile struct {
-	ProfileID           string   `json:"profile_id" rule:"required form=id"`
-	ArtifactURI         string   `json:"artifact_uri" rule:"required form=bucket-uri"`
-	ProfileSHA256       string   `json:"profile_sha256" rule:"required form=digest"`
-	ModelSHA256         string   `json:"model_sha256" rule:"required form=digest"`
-	DeploymentSHA256    string   `json:"deployment_sha256" rule:"required form=digest"`
-	AgentSHA256         string   `json:"agent_sha256" rule:"required form=digest"`
-	BenchmarkSHA256     string   `json:"benchmark_sha256" rule:"required form=digest"`
-	HarborRuntimeSHA256 string   `json:"harbor_runtime_sha256" rule:"required form=digest"`
-	SampleTasksSHA256   string   `json:"sample_tasks_sha256" rule:"required form=digest"`
-	Concurrency         int      `json:"concurrency" rule:"required"`
-	ServerContextTokens int      `json:"server_context_tokens" rule:"required"`
-	MaxOutputTokens     int      `json:"max_output_tokens" rule:"required"`
-	SampleTaskCount     int      `json:"sample_task_count" rule:"required"`
-	ReasoningRequired   bool     `json:"reasoning_required" rule:"required"`
-	SampleTaskNames     []string `json:"sample_task_names" rule:"required min=1 unique filled"`
+	// The profile's name.
+	ProfileID string `json:"profile_id" rule:"required form=id"`
+	// Where its measurements are kept.
+	ArtifactURI string `json:"artifact_uri" rule:"required form=bucket-uri"`
+	// The digest of the profile.
+	ProfileSHA256 string `json:"profile_sha256" rule:"required form=digest"`
+	// The digest of the measured model.
+	ModelSHA256 string `json:"model_sha256" rule:"required form=digest"`
+	// The digest of the measured deployment.
+	DeploymentSHA256 string `json:"deployment_sha256" rule:"required form=digest"`
+	// The digest of the measured agent.
+	AgentSHA256 string `json:"agent_sha256" rule:"required form=digest"`
+	// The digest of the measured benchmark.
+	BenchmarkSHA256 string `json:"benchmark_sha256" rule:"required form=digest"`
+	// The digest of the measured Harbor.
+	HarborRuntimeSHA256 string `json:"harbor_runtime_sha256" rule:"required form=digest"`
+	// The digest of the sample tasks.
+	SampleTasksSHA256 string `json:"sample_tasks_sha256" rule:"required form=digest"`
+	// Must equal execution.concurrent_trials.
+	Concurrency int `json:"concurrency" rule:"required"`
+	// Must equal that of execution.
+	ServerContextTokens int `json:"server_context_tokens" rule:"required"`
+	// Must equal that of execution.
+	MaxOutputTokens int `json:"max_output_tokens" rule:"required"`
+	// The number of sample_task_names.
+	SampleTaskCount int `json:"sample_task_count" rule:"required"`
+	// Must equal that of execution.
+	ReasoningRequired bool `json:"reasoning_required" rule:"required"`
+	// The selected tasks on which it was measured.
+	SampleTaskNames []string `json:"sample_task_names" rule:"required min=1 unique filled"`
 }

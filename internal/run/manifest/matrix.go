@@ -95,13 +95,16 @@ func (p *Prices) Cost(input, cached, output int64) decimal.Decimal {
 
 // Weights says how a model is stored.
 type Weights struct {
+	// The file format, such as safetensors.
 	Format       string        `json:"format" rule:"required"`
 	Quantization *Quantization `json:"quantization,omitempty"`
 }
 
 // Quantization says how weights were reduced.
 type Quantization struct {
+	// The method, such as awq.
 	Method string `json:"method" rule:"required"`
+	// The scheme, such as w4a16.
 	Scheme string `json:"scheme" rule:"required"`
 }
 
@@ -136,16 +139,24 @@ func (d Deployment) MarshalJSON() ([]byte, error) {
 
 // ProviderDeployment is a model behind Hugging Face's Inference Providers.
 type ProviderDeployment struct {
-	ID              string            `json:"id,omitempty" rule:"required form=id"`
-	Kind            string            `json:"kind" rule:"default=inference-provider enum=inference-provider"`
-	Service         string            `json:"service" rule:"default=hf-inference-providers enum=hf-inference-providers"`
-	API             string            `json:"api,omitempty" rule:"default=chat-completions enum=chat-completions,responses"`
-	Model           string            `json:"model" rule:"required form=model"`
-	Routing         Routing           `json:"routing"`
-	TimeoutSeconds  canonical.Float   `json:"timeout_seconds" rule:"default=60 above=0 max=3600"`
-	TokenSecretName string            `json:"token_secret_name" rule:"default=HF_TOKEN enum=HF_TOKEN,HF_INFERENCE_TOKEN"`
-	Limits          Limits            `json:"limits"`
-	Parameters      strictyaml.Object `json:"parameters"`
+	// What rules and reports call it.
+	ID string `json:"id,omitempty" rule:"required form=id"`
+	// The kind of deployment.
+	Kind string `json:"kind" rule:"default=inference-provider enum=inference-provider"`
+	// The service that routes the requests.
+	Service string `json:"service" rule:"default=hf-inference-providers enum=hf-inference-providers"`
+	// The API that the agent uses.
+	API string `json:"api,omitempty" rule:"default=chat-completions enum=chat-completions,responses"`
+	// OWNER/NAME, equal to the repo of its cell's model.
+	Model   string  `json:"model" rule:"required form=model"`
+	Routing Routing `json:"routing"`
+	// The time that the broker gives one request. Unless it is written out, 1800 applies.
+	TimeoutSeconds canonical.Float `json:"timeout_seconds" rule:"default=60 above=0 max=3600"`
+	// The secret that holds the key.
+	TokenSecretName string `json:"token_secret_name" rule:"default=HF_TOKEN enum=HF_TOKEN,HF_INFERENCE_TOKEN"`
+	Limits          Limits `json:"limits"`
+	// Set in each request. Not input, messages, model, stream, stream_options or tools.
+	Parameters strictyaml.Object `json:"parameters"`
 }
 
 // RoutedModel returns the name to ask the router for: MODEL:PROVIDER or MODEL:POLICY.
@@ -155,46 +166,69 @@ func (p *ProviderDeployment) RoutedModel() string {
 
 // Routing picks a provider by name or by policy. Without it the policy is fastest.
 type Routing struct {
-	Kind     string `json:"kind" rule:"required enum=policy,provider"`
-	Policy   string `json:"policy,omitempty" rule:"enum=fastest,cheapest,preferred"`
+	// Whether a policy or a name picks it.
+	Kind string `json:"kind" rule:"required enum=policy,provider"`
+	// The policy, if kind is policy.
+	Policy string `json:"policy,omitempty" rule:"enum=fastest,cheapest,preferred"`
+	// The provider, if kind is provider.
 	Provider string `json:"provider,omitempty" rule:"form=provider"`
 }
 
 // Limits bound the requests to a provider.
 type Limits struct {
-	MaxConcurrentRequests     int                `json:"max_concurrent_requests" rule:"default=1"`
-	MaxAttempts               int                `json:"max_attempts" rule:"default=1"`
-	MinRequestIntervalSeconds canonical.Float    `json:"min_request_interval_seconds,omitempty" rule:"default=0 min=0 max=300"`
-	MaxSpendUSD               strictyaml.Decimal `json:"max_spend_usd,omitempty" rule:"above=0"`
-	EstimatedWaveCostUSD      strictyaml.Decimal `json:"estimated_wave_cost_usd,omitempty" rule:"above=0"`
+	// Requests in flight, and so trials at once, over all Jobs.
+	MaxConcurrentRequests int `json:"max_concurrent_requests" rule:"default=1"`
+	// How often the broker sends a request that fails.
+	MaxAttempts int `json:"max_attempts" rule:"default=1"`
+	// The least time between two requests.
+	MinRequestIntervalSeconds canonical.Float `json:"min_request_interval_seconds,omitempty" rule:"default=0 min=0 max=300"`
+	// Bounds the whole run as execution.budget does, if the model has prices. It needs estimated_wave_cost_usd.
+	MaxSpendUSD strictyaml.Decimal `json:"max_spend_usd,omitempty" rule:"above=0"`
+	// At most max_spend_usd. Carried, and not acted on.
+	EstimatedWaveCostUSD strictyaml.Decimal `json:"estimated_wave_cost_usd,omitempty" rule:"above=0"`
 }
 
 // EndpointDeployment is a model on a dedicated Inference Endpoint.
 type EndpointDeployment struct {
-	ID               string `json:"id,omitempty" rule:"required form=id"`
-	Provider         string `json:"provider" rule:"default=hf-inference-endpoints enum=hf-inference-endpoints"`
-	Hardware         string `json:"hardware" rule:"required"`
-	Region           string `json:"region" rule:"required"`
+	// What rules and reports call it.
+	ID string `json:"id,omitempty" rule:"required form=id"`
+	// The service that runs it.
+	Provider string `json:"provider" rule:"default=hf-inference-endpoints enum=hf-inference-endpoints"`
+	// Its hardware. Carried, and not acted on.
+	Hardware string `json:"hardware" rule:"required"`
+	// Its region. Carried, and not acted on.
+	Region string `json:"region" rule:"required"`
+	// Its accelerators. Carried, and not acted on.
 	AcceleratorCount int    `json:"accelerator_count" rule:"default=1"`
 	Engine           Engine `json:"engine" rule:"required"`
 	// The endpoint, which must exist. Launching needs it.
-	Endpoint   *Endpoint         `json:"endpoint,omitempty"`
+	Endpoint *Endpoint `json:"endpoint,omitempty"`
+	// Carried, and not acted on.
 	Parameters strictyaml.Object `json:"parameters"`
 }
 
 // Engine describes the server on an endpoint.
 type Engine struct {
-	Name        string            `json:"name" rule:"required"`
-	Image       string            `json:"image" rule:"required"`
-	Command     []string          `json:"command"`
-	Arguments   []string          `json:"arguments"`
-	SecretNames []string          `json:"secret_names"`
+	// The server, such as vllm.
+	Name string `json:"name" rule:"required"`
+	// Its image: pinned by digest, if there is a remote block.
+	Image string `json:"image" rule:"required"`
+	// Its command.
+	Command []string `json:"command"`
+	// Its arguments.
+	Arguments []string `json:"arguments"`
+	// Its secrets, none of which reaches a Job.
+	SecretNames []string `json:"secret_names"`
+	// Its variables.
 	Environment map[string]string `json:"environment"`
 }
 
 // Endpoint names an Inference Endpoint.
 type Endpoint struct {
-	Namespace       string `json:"namespace" rule:"required"`
-	Name            string `json:"name" rule:"required form=id"`
+	// Its owner.
+	Namespace string `json:"namespace" rule:"required"`
+	// Its name.
+	Name string `json:"name" rule:"required form=id"`
+	// The model's name at its server.
 	ServedModelName string `json:"served_model_name" rule:"required"`
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,6 +63,23 @@ func (w schemaWriter) of(t reflect.Type, rule strictyaml.Rule) *jsonschema.Schem
 	return s
 }
 
+// undescribed returns the fields below s that have no description, from which the reference is generated.
+func undescribed(s *jsonschema.Schema, path string) (fields []string) {
+	if s == nil {
+		return nil
+	}
+	for _, inner := range slices.Concat(s.AnyOf, s.OneOf, []*jsonschema.Schema{s.Items}) {
+		fields = append(fields, undescribed(inner, path)...)
+	}
+	for pair := s.Properties.Oldest(); pair != nil; pair = pair.Next() {
+		if pair.Value.Description == "" {
+			fields = append(fields, path+pair.Key)
+		}
+		fields = append(fields, undescribed(pair.Value, path+pair.Key+".")...)
+	}
+	return fields
+}
+
 func (w schemaWriter) object(t reflect.Type) *jsonschema.Schema {
 	name := t.PkgPath() + "." + t.Name()
 	if _, isUnion := reflect.New(t).Interface().(strictyaml.Union); isUnion {
@@ -99,6 +117,7 @@ func TestSchemas(t *testing.T) {
 	clitest.Schema(t, "run-manifest", "", &struct{}{}, func(s *jsonschema.Schema) {
 		*s = *schemaWriter{reflector.CommentMap}.object(reflect.TypeFor[Manifest]())
 		s.Version, s.Title = jsonschema.Version, "Run manifest"
+		equal(t, "fields without a description", undescribed(s, ""), []string(nil))
 	})
 
 	conforms := func(text []byte) error {
@@ -113,6 +132,7 @@ func TestSchemas(t *testing.T) {
 		expect(t, conforms(sample.Edit(name)))
 	}
 	expect(t, conforms(sample.Edit(sample.Package, servingProfile, "execution.environment: docker")))
+	expect(t, conforms(sample.Edit(sample.Oracle, "matrix: {models: [openai/m], agents: [codex, {import_path: 'a:B', source: c, max_timeout_sec: 5}]}")))
 	for _, edit := range []string{"kind", "colour: red", "execution.attempts: 0", "benchmark.source.revision: x", "metadata.name: A", "matrix.deployments.0.region: x"} {
 		if conforms(sample.Edit(sample.Provider, edit)) == nil {
 			t.Errorf("the schema admits %q", edit)
