@@ -51,6 +51,8 @@ type service struct {
 	timing launch.Timing
 	// away is how many listings from now on fail.
 	away int
+	// cutLogs is how many logs from now on break off.
+	cutLogs int
 	// onList runs before each listing.
 	onList  func()
 	starts  []plan.Job
@@ -100,6 +102,11 @@ func (s *service) Cancel(_ context.Context, id string) error {
 func (s *service) ReadOutput(context.Context, string) ([]byte, error) { return nil, nil }
 
 func (s *service) Logs(_ context.Context, id string, _ bool, w io.Writer) error {
+	if s.cutLogs > 0 {
+		s.cutLogs--
+		fmt.Fprint(w, id[:len(id)-s.cutLogs])
+		return fault.Env("network", "the log was cut")
+	}
 	_, err := fmt.Fprint(w, id, ";")
 	return err
 }

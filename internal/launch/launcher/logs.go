@@ -45,7 +45,7 @@ func (h *Handle) Logs(ctx context.Context, w io.Writer, opts LogOptions) error {
 		if shown = true; len(histories) > 1 {
 			h.Note("log_of", "the log of %s (Job %s):", history.request.Name, job.ID)
 		}
-		if err := h.target.Logs(ctx, job.ID, opts.Follow, w); err != nil {
+		if err := away.copyLog(ctx, job.ID, opts.Follow, w); err != nil {
 			return err
 		}
 	}
@@ -82,4 +82,37 @@ func (o *outage) untilStarted(ctx context.Context, i int) ([]history, error) {
 			return nil, err
 		}
 	}
+}
+
+// copyLog is [launch.Scheduler.Logs] through an outage, after which it goes on where it was.
+func (o *outage) copyLog(ctx context.Context, id string, follow bool, w io.Writer) error {
+	log := &resumedLog{out: w}
+	for {
+		before := log.shown
+		log.position = 0
+		err := o.target.Logs(ctx, id, follow, log)
+		if err == nil || log.shown > before {
+			o.over()
+		}
+		if err == nil || log.failed {
+			return err
+		}
+		if err := o.waitOut(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// resumedLog drops what it has shown already of a log that is read again from its start.
+type resumedLog struct {
+	out             io.Writer
+	position, shown int64
+	failed          bool // out has, which is no outage
+}
+
+func (l *resumedLog) Write(p []byte) (int, error) {
+	known := min(max(l.shown-l.position, 0), int64(len(p)))
+	n, err := l.out.Write(p[known:])
+	l.position, l.shown, l.failed = l.position+int64(len(p)), l.shown+int64(n), err != nil
+	return int(known) + n, err
 }

@@ -2,6 +2,8 @@ package launcher
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
@@ -29,7 +31,7 @@ type outage struct {
 
 // waitOut pauses and returns nil if err may pass by itself. Otherwise it returns the error to give up with.
 func (o *outage) waitOut(ctx context.Context, err error) error {
-	if ctx.Err() != nil || fault.KindOf(err) != fault.Environment {
+	if ctx.Err() != nil || fault.KindOf(err) != fault.Environment || errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	if o.began.IsZero() {

@@ -67,6 +67,8 @@ type queueRunner struct {
 	refusal error          // why this command cannot start Jobs
 	// started stands in for Jobs that the listing does not have yet, so that none is started twice.
 	started []launch.Job
+	// failures counts the starts in a row that failed although the target had just answered. That is no outage.
+	failures int
 }
 
 // advance fills the free places, and returns the histories as they then are.
@@ -91,8 +93,12 @@ func (q *queueRunner) advance(ctx context.Context, h *Handle, histories []histor
 		return nil, q.refusal
 	}
 	started, err := h.startAll(ctx, histories, h.fitting(histories, queued), q.secrets)
-	if q.started = append(q.started, started...); err != nil || len(started) == 0 {
-		return histories, err
+	if q.started = append(q.started, started...); err != nil {
+		q.failures++
+		return nil, err
+	}
+	if q.failures = 0; len(started) == 0 {
+		return histories, nil
 	}
 	if histories, err = h.histories(ctx, q.started...); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 // oneInFlight starts the first of two Jobs, and fails the test if two are ever live at a start.
@@ -56,6 +57,15 @@ func TestFollowedLogsIncludeAJobThatIsStillQueued(t *testing.T) {
 	if err := h.Logs(t.Context(), &log, LogOptions{Follow: true}); err != nil || log.String() != "job-1;later;" {
 		t.Errorf("got %q, %v", &log, err)
 	}
+}
+
+func TestAStartThatKeepsFailingIsNoOutage(t *testing.T) {
+	t.Parallel()
+	f, h := oneInFlight(t)
+	f.succeed(0)
+	f.service.onStart = func(func() launch.Job) (launch.Job, error) { return launch.Job{}, fault.Env("job_not_started", "no") }
+	_, err := h.Wait(t.Context(), WaitOptions{MaxOutage: time.Hour})
+	f.fails(err, "job_not_started")
 }
 
 func TestCancelEmptiesTheQueueAndRetryFillsIt(t *testing.T) {

@@ -93,6 +93,9 @@ func (h *Handle) openCarried(ctx context.Context) (_ *carry, err error) {
 		source := &carrySource{}
 		c.sources = append(c.sources, source)
 		if source.from, err = h.findReused(ctx, runID); err == nil {
+			err = h.checkSameServers(source.from)
+		}
+		if err == nil {
 			err = source.choose(ctx, byRun[runID], planned)
 		}
 		if err != nil {
@@ -116,6 +119,17 @@ func (h *Handle) findReused(ctx context.Context, runID string) (*Handle, error) 
 		return nil, err
 	}
 	return h.openStored(ctx, store, record)
+}
+
+// checkSameServers refuses trials that another server answered. --env can replace one, and is in no plan and no key.
+func (h *Handle) checkSameServers(from *Handle) error {
+	for _, name := range []string{"HFPIPE_ROUTER_URL", "HFPIPE_ENDPOINTS_URL", "HFPIPE_JUDGE_URL"} {
+		if from.run.Requests[0].Environment[name] != h.run.Requests[0].Environment[name] {
+			return fault.Reject("reuse_mismatch", "run %s had another %s, so another server answered its trials", from.run.RunID, name).
+				WithHint("give the same --env, or leave out --reuse %s", from.run.RunID)
+		}
+	}
+	return nil
 }
 
 func (s *carrySource) choose(ctx context.Context, wanted []plan.Carried, planned map[string]plannedTrial) (err error) {

@@ -58,6 +58,15 @@ func TestReusedTrialsAreCopiedBeforeAnyJobWhateverCameOfThem(t *testing.T) {
 	}
 }
 
+func TestTrialsOfAnotherServerAreNotReused(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	finishedRun(f)
+	f.Env = []string{"HFPIPE_JUDGE_URL=http://127.0.0.1:1"}
+	_, err := f.submit()
+	f.fails(err, "reuse_mismatch")
+}
+
 func TestAPlanWhoseReusedTrialsAreGoneStartsNothing(t *testing.T) {
 	t.Parallel()
 	for code, lose := range map[string]func(*fixture, layout.Job) error{

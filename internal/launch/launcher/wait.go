@@ -36,6 +36,7 @@ func (h *Handle) Wait(ctx context.Context, opts WaitOptions) (*runreport.Status,
 	for began := time.Now(); ; {
 		status, err := w.look(ctx)
 		switch {
+		case w.queue.failures > h.Retry.Retries:
 		case err != nil:
 			err = away.waitOut(ctx, err)
 		case status != nil && status.State.Ended():

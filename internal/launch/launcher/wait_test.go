@@ -34,7 +34,7 @@ func TestWaitAndLogsOutlastAnOutage(t *testing.T) {
 		t.Errorf("got %+v with the messages %q", status, f.reported.codes)
 	}
 	var log strings.Builder
-	f.service.away = 3
+	f.service.away, f.service.cutLogs = 3, 2
 	if f.must(h.Logs(t.Context(), &log, LogOptions{Follow: true, MaxOutage: time.Hour})); log.String() != "job-1;job-2;" {
 		t.Errorf("got the log %q", &log)
 	}
