@@ -1,6 +1,8 @@
 package hftarget_test
 
 import (
+	"slices"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
+	"github.com/hfpipe/hfpipe/internal/remote/hub"
 )
 
 // The real installer builds testdata/harbor, a package that needs no index, and whose harbor is the double.
@@ -47,5 +50,34 @@ func TestAnImageWithoutHarborGetsThePinnedRevision(t *testing.T) {
 	s.Wait(run.RunID, launch.Failed)
 	if log := s.Must("hf-run", "logs", run.RunID); !strings.Contains(log, "cannot install Harbor") || strings.Contains(log, launchtest.JobToken) {
 		t.Error(log)
+	}
+}
+
+func TestAManifestWithoutImageOrCommitGetsADefaultImageAndUV(t *testing.T) {
+	s := newSite(t)
+	clitest.Must(t, os.WriteFile(filepath.Join(s.Dir, "short.yaml"), []byte(`api_version: harbor-hf/v1alpha1
+kind: Experiment
+metadata: {name: short}
+benchmark: {dataset: acme/examples, source: {type: directory, path: tasks}}
+matrix: {agents: [oracle]}
+artifacts: {bucket: `+launchtest.Bucket+`}
+remote: {job: {namespace: `+launchtest.Namespace+`}}
+`), 0o600))
+	var spec hub.JobSpec
+	clitest.Must(t, json.Unmarshal([]byte(s.Must("hf-run", s.SubmitArgs("short.yaml", "--dry-run", "--get", "jobs.request")...)), &spec))
+	step := slices.Index(spec.Command, "hfpipe-with-harbor")
+	if spec.DockerImage != "python:3.12" || step < 0 || spec.Command[step+1] != "uv" {
+		t.Fatalf("got %+v", spec)
+	}
+
+	// In an image with only Python, the step installs uv before it becomes the Job's command.
+	image := t.TempDir()
+	clitest.Must(t, os.WriteFile(filepath.Join(image, "python3"), []byte(`#!/bin/sh
+mkdir -p "$3/bin" && printf '#!/bin/sh\nln -s /bin/echo "${0%%/*}/$4"\n' >"$3/bin/pip" && chmod +x "$3/bin/pip"
+`), 0o700))
+	cmd := exec.Command("bash", append(slices.Clone(spec.Command[step-2:step+4]), "uv", "installed")...)
+	cmd.Env = []string{"PATH=" + image + ":/usr/bin:/bin", "TMPDIR=" + t.TempDir()}
+	if out, err := cmd.Output(); err != nil || string(out) != "installed\n" {
+		t.Errorf("got %q, %v", out, err)
 	}
 }

@@ -1,0 +1,2 @@
+// Package targets tests whole runs of real Harbor on real Slurm and over real SSH.
+package targets
