@@ -26,7 +26,7 @@ hf-plan tasks tasks >tasks.json
 hf-plan pack run.yaml --source-lock lock.json --tasks tasks.json --run-id r -o input --get input_digest
 `
 
-var programs = []string{"hf-harbor", "hf-plan", "hf-bundle", "hf-evidence"}
+var programs = []string{"hf-harbor", "hf-plan", "hf-bundle", "hf-evidence", "hf-verify", "hf-extract", "hf-job"}
 
 func layOut(t *testing.T, dir string) error {
 	harbortest.Files{"run.yaml": manifest, "pack.sh": pack}.Write(t, dir)

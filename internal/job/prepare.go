@@ -15,6 +15,10 @@ import (
 
 // prepare finds all that any call will need, so that the last wave cannot fail for what was missing at the first.
 func (j *job) prepare(ctx context.Context) error {
+	if reuse, here := j.Run.Lock.Reuse, j.setup.Environment.Type; reuse != nil && reuse.Environment != here {
+		return fault.Reject("reuse_mismatch", "the reused trials ran in the environment %s, and the others would run in %s", reuse.Environment, here).
+			WithHint("plan the run for the target on which it runs, or name execution.environment")
+	}
 	groups := j.pendingGroups()
 	if err := j.checkSecrets(groups); err != nil {
 		return err

@@ -2,12 +2,16 @@ package job
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/hfpipe/hfpipe/internal/harbor/hostenv"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
@@ -36,9 +40,11 @@ func newRealRig(t *testing.T, tasks ...string) *rig {
 	return r
 }
 
-func (r *rig) planProbe(execution string) *rig {
-	return r.plan(probe + fmt.Sprintf("execution: {env: {DIARY: %q}, verifier: {env: {MODE: strict}, secrets: [VERIFIER_KEY]}, %s}", r.diary(), execution))
+func (r *rig) execution(more string) string {
+	return fmt.Sprintf("execution: {env: {DIARY: %q}, verifier: {env: {MODE: strict}, secrets: [VERIFIER_KEY]}, %s}", r.diary(), more)
 }
+
+func (r *rig) planProbe(execution string) *rig { return r.plan(probe + r.execution(execution)) }
 
 func (r *rig) diary() string { return filepath.Join(r.Agents, "diary") }
 
@@ -61,16 +67,16 @@ func (r *rig) agentRuns() (started, atOnce int) {
 func TestRealHarborKeepsItsSlotsFullAndLosesNoNeighbour(t *testing.T) {
 	t.Parallel()
 	harbortest.Each(t, func(t *testing.T, h harbortest.Real) {
-		r := newRealRig(t, "flaky", "plain", "slow", "unbuilt")
-		marker := r.planProbe("concurrent_trials: 2, environment: {import_path: 'probe:Picky'}").expect("trial_failed", 3, 1)
-		r.wantTries("flaky:rs plain:s slow:s unbuilt:rrr")
+		r := newRealRig(t, "asleep", "built", "flaky", "unbuilt")
+		marker := r.planProbe("concurrent_trials: 2, max_trials_per_shard: 2, max_shards_per_wave: 1, environment: {import_path: 'probe:Picky'}").expect("trial_failed", 3, 1)
+		r.wantTries("asleep:s built:s flaky:rs unbuilt:rrr")
 		if started, atOnce := r.agentRuns(); started != 4 || atOnce != 2 {
 			t.Errorf("%d agents ran, %d at once", started, atOnce)
 		}
 		if p := marker.Progress; p.InputTokens != 270 || p.CostUSD != 0.75 || !strings.Contains(marker.Problems[0].Message, "ValueError: this environment lacks") {
 			t.Errorf("got %+v", marker)
 		}
-		if saw := r.fetched("results/*/plain*/agent/saw.txt"); !strings.HasSuffix(saw[0], "PLAIN=hi") || !strings.Contains(strings.ToLower(saw[0]), "agent_key=[redacted]") {
+		if saw := r.fetched("results/*/built*/agent/saw.txt"); !strings.HasSuffix(saw[0], "PLAIN=hi") || !strings.Contains(strings.ToLower(saw[0]), "agent_key=[redacted]") {
 			t.Errorf("the agent saw %q", saw)
 		}
 		r.wantNowhere(hubSecret, judgeSecret, "harbor_failed")
@@ -100,6 +106,26 @@ func TestRealHarborStartsNoTrialPastTheBudget(t *testing.T) {
 		r.expect("budget_exhausted", 3, 0)
 		if started, _ := r.agentRuns(); started != 3 || len(r.trials()) != 3 || len(r.glob("*/calls/*")) != 1 {
 			t.Errorf("%d agents started, in %v", started, r.glob("*/calls/*"))
+		}
+	})
+}
+
+func TestAnAgentThatTimesOutWithoutAnAnswerIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	harbortest.Run(t, harbortest.Newest, func(t *testing.T, _ harbortest.Real) {
+		silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+			_, _ = io.Copy(io.Discard, request.Body)
+			<-request.Context().Done()
+		}))
+		defer silent.Close()
+		r := newRealRig(t, "a")
+		agents := strings.Replace(probe, "id: p,", "id: p, override_timeout_sec: 4,", 1)
+		r.plan(strings.Replace(agents, "{agents:", fmt.Sprintf("{models: [{name: openai/m, base_url: %q}], agents:", silent.URL+"/v1"), 1) + r.execution("environment: host"))
+		stop, _ := r.start()
+		r.await("a try", func() bool { return len(r.trials()) > 0 })
+		_ = stop()
+		if try := r.trials()[0].Tries[0]; try.Verdict != layout.Retryable || try.Exception != "AgentTimeoutError" || try.Fault != "provider" {
+			t.Errorf("got %+v\n%s", try, r.said)
 		}
 	})
 }

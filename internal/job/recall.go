@@ -9,6 +9,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/job/ledger"
 	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
 // history is what earlier attempts have left in the Job's folder.
@@ -97,6 +98,9 @@ func (j *job) recall(ctx context.Context, h history) error {
 	counts, progress, _ := j.ledger.Progress()
 	tokens, usd := j.budget.Spent()
 	j.budget.Spend(max(0, progress.InputTokens+progress.OutputTokens-tokens), max(0, progress.CostUSD-usd))
+	if missing := len(j.Run.Carried(j.Wave)) - progress.Reused; missing > 0 && h.retryFailed == 0 {
+		j.out.Warn(fault.Env("reuse_missing", "%d trials that the plan reuses are not in the output, so this run pays for them", missing))
+	}
 	if len(h.tries) > 0 {
 		j.Messages.Note("resumed", "%d of %d trials have completed, %d of them in other runs; %d are pending", counts.Completed, counts.Planned, progress.Reused, counts.Pending())
 	}

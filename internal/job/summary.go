@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/hfpipe/hfpipe/internal/eval/collect"
+	"github.com/hfpipe/hfpipe/internal/job/describe"
 	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -50,12 +50,12 @@ func (j *job) summarize(ctx context.Context) ([]string, error) {
 	return j.writeSummaries(ctx, func(string) bool { return true })
 }
 
-// isEvidence reports whether a summary can depend on a member of a try. An agent's logs and artifacts are most of its bytes.
+// isEvidence reports whether a summary can depend on a member of a try. Other logs and artifacts are most of its bytes.
 func isEvidence(name string) bool {
 	if step, inStep := strings.CutPrefix(name, "steps/"); inStep {
 		_, name, _ = strings.Cut(step, "/")
 	}
-	return !strings.Contains(name, "/") || name == "artifacts/manifest.json" || strings.HasPrefix(name, "verifier/")
+	return !strings.Contains(name, "/") || name == "artifacts/manifest.json" || name == "agent/trajectory.json" || strings.HasPrefix(name, "verifier/")
 }
 
 // copyLoose copies the tries that the first release wrote, which lie in no archive.
@@ -85,8 +85,8 @@ func (j *job) writeSummaries(ctx context.Context, wanted func(name string) bool)
 			continue
 		}
 		done[name] = true
-		summary, err := collect.Execution{
-			Run: j.Run, Cell: g.Cell, Environment: j.setup.Environment.Type, Images: j.images,
+		summary, err := describe.Execution{
+			Run: j.Run, Cell: g.Cell, Environment: j.setup.Environment, Images: j.images, Digests: digests,
 			HarborVersion: cmp.Or(version, string(j.setup.Release)),
 			Controller:    cmp.Or(controllers[j.Getenv("HFPIPE_TARGET")], j.Getenv("HFPIPE_CONTROLLER")),
 		}.Summary(context.WithoutCancel(ctx), j.summaryFolder().Path(j.place.Results(g.Execution)), j.out.Redactor())

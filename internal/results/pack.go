@@ -32,6 +32,9 @@ const (
 	windowBytes = 8 << 20
 )
 
+// FileChanged is the code of a failure of [Packer.Pack] that another try may not meet.
+const FileChanged = "file_changed"
+
 // Packer turns the folders of tries into frames, one at a time.
 type Packer struct {
 	// Mask is applied to names, link targets and content.
@@ -133,7 +136,7 @@ func (f *frameWriter) addFile(source string, header *tar.Header) error {
 	}
 	_, err = CopyMasked(io.MultiWriter(f.tar, stored), content(), f.Mask)
 	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && stored.n != header.Size {
-		return fault.Env("file_changed", "it changed while it was packed").At(header.Name)
+		return fault.Env(FileChanged, "it changed while it was packed").At(header.Name)
 	} else if err != nil {
 		return err
 	}

@@ -69,7 +69,14 @@ func readRecord(ctx context.Context, open Opener, name, planDigest string) ([]la
 			return nil, err
 		}
 		try.Job = job
-		if try.Dir != "" && (try.Dir != path.Clean(try.Dir) || !strings.HasPrefix(try.Dir, job.Dir()+"/")) {
+		if try.Dir == "" {
+			return []layout.Try{try}, nil
+		}
+		// The reader may know the run by another id than the record does.
+		if parts := strings.SplitN(try.Dir, "/", 3); len(parts) == 3 {
+			try.Dir = layout.RunDir(job.RunID) + "/" + parts[2]
+		}
+		if try.Dir != path.Clean(try.Dir) || !strings.HasPrefix(try.Dir, job.Dir()+"/") {
 			return nil, fault.Reject("record_invalid", "it names a folder outside that of its Job")
 		}
 		return []layout.Try{try}, nil

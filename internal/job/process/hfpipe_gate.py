@@ -41,12 +41,18 @@ class Gate:
     async def _listen(self) -> None:
         while line := await self._reader.readline():
             self._permits.pop(json.loads(line)).set()
+        for permit in self._permits.values():
+            permit.set()
 
     async def _create_when_admitted(self, config: TrialConfig) -> Trial:
         name = config.trial_name
         permit = self._permits[name] = asyncio.Event()
-        self._send(event="ask", trial=name)
-        await permit.wait()
+        if not self._listener.done():
+            self._send(event="ask", trial=name)
+            await permit.wait()
+        if self._listener.done():  # hf-harbor has died, and nobody would keep the result
+            self._dropped = True
+            raise asyncio.CancelledError
         # The task ends after Harbor's last write to the trial's folder; the END hook fires before that.
         if task := asyncio.current_task():
             task.add_done_callback(lambda _: self._send(event="end", trial=name))

@@ -24,7 +24,11 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-const frameSuffix, recordSuffix = ".zst", ".json"
+const (
+	frameSuffix, recordSuffix = ".zst", ".json"
+	// packTries allows for a process that outlives its trial and still rewrites a file.
+	packTries = 5
+)
 
 // Spool holds the tries of one attempt that the output does not have yet.
 type Spool struct {
@@ -83,6 +87,9 @@ func (s *Spool) Add(try *layout.Try, dir string) error {
 	if dir != "" {
 		s.packer.Mask, s.packer.Warn = s.Out.Redactor(), s.Out.Warn
 		span, err := s.pack(e.stem+frameSuffix, dir)
+		for tries := 1; fault.CodeOf(err) == results.FileChanged && tries < packTries; tries++ {
+			span, err = s.pack(e.stem+frameSuffix, dir)
+		}
 		if err != nil {
 			return fault.Env("io", "cannot pack a finished trial: %w", err).At(dir)
 		}
@@ -107,7 +114,7 @@ func (s *Spool) Add(try *layout.Try, dir string) error {
 
 func (s *Spool) pack(frame, dir string) (span layout.Span, err error) {
 	name := s.packer.Mask.String(filepath.Base(dir))
-	file, err := os.OpenFile(frame, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(frame, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {
 		span, err = s.packer.Pack(file, dir, name)
 		err = errors.Join(err, file.Close())

@@ -4,6 +4,7 @@ import asyncio
 import os
 from pathlib import Path
 
+import httpx
 from harbor.agents.base import BaseAgent
 from hfpipe_host.environment import HostEnvironment
 
@@ -42,9 +43,16 @@ class Probe(BaseAgent):
             if task == "flaky" and "flaked" not in diary.read_text():
                 note("flaked")
                 raise HealthcheckError("the first time only")
-            # It holds its slot until another start of Harbor has used the one beside it.
-            while task == "slow" and diary.read_text().count("start flaky") < 2:
+            # It holds its slot until the next wave, and then a retry, have used the one beside it.
+            while task == "asleep" and diary.read_text().count("start flaky") < 2:
                 await asyncio.sleep(0.1)
+            if self.model_name:
+                async with httpx.AsyncClient(timeout=None) as client:
+                    await client.post(
+                        os.environ["OPENAI_BASE_URL"] + "/chat/completions",
+                        headers={"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]},
+                        json={"model": "m", "messages": []},
+                    )
             (self.logs_dir / "saw.txt").write_text(" ".join(f"{k}={v}" for k, v in sorted(self._extra_env.items())))
             context.n_input_tokens, context.n_output_tokens, context.cost_usd = 90, 10, 0.25
         finally:
