@@ -1,8 +1,12 @@
 package main
 
 import (
+	"io"
+	"os/exec"
+	"regexp"
 	"testing"
 
+	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
@@ -19,6 +23,22 @@ func TestScripts(t *testing.T) {
 
 func TestSchemas(t *testing.T) {
 	clitest.Schema(t, "store-diff", "Difference between two stored bundles (hf-stage diff)", difference{})
+}
+
+func TestATerminalGetsTables(t *testing.T) {
+	t.Parallel()
+	const script = `mkdir -p t/a; touch t/a/task.toml; hf-stage ls; old=$(hf-bundle t | hf-stage put --get content_digest)
+		echo x >t/a/more; new=$(hf-bundle t | hf-stage put --get content_digest); hf-stage ls; hf-stage diff $old $new`
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = t.TempDir(), []string{"HFPIPE_STORE=store", "PATH=" + clitest.Bin(t, programs...) + ":/usr/bin:/bin"}
+	terminal, err := pty.Start(cmd)
+	clitest.Must(t, err)
+	defer terminal.Close()
+	shown, _ := io.ReadAll(terminal) // ends in an error when the command exits
+	want := regexp.MustCompile(`(?s)has no bundle.*DIGEST +STORED +SIZE +FILES +UNPACKED +STATE\s+[0-9a-f]{12}  20.*complete.*complete.*changed +task +a +1`)
+	if err := cmd.Wait(); err != nil || !want.Match(shown) {
+		t.Errorf("%v:\n%s", err, shown)
+	}
 }
 
 // onRemote runs the one remote script with $HFPIPE_STORE private and absent, and $PUBLIC public.

@@ -2,8 +2,10 @@ package store_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
+	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
@@ -217,6 +220,36 @@ func TestCollectInBatches(t *testing.T) {
 			t.Errorf("%d bundles took %d scans and %d reads of the lock, and left %v", bundles, scans, reads, left)
 		}
 	}
+}
+
+func TestABatchGrowsWithTheScan(t *testing.T) {
+	t.Parallel()
+	f := inDirectory(t)
+	for seed := range byte(store.BatchBundles + 1) {
+		f.plant(newSample(t, seed))
+	}
+	scans := 0
+	_, err := f.collect(store.CollectOptions{Delete: true, Keep: func() ([]source.Lock, error) {
+		scans++
+		return slices.Repeat([]source.Lock{packageLock}, (store.BatchBundles+1)*store.ScannedPerBundle), nil
+	}})
+	if left := f.snapshot("benchmark-bundles"); err != nil || left != nil || scans != 3 {
+		t.Errorf("%d scans left %q: %v", scans, left, err)
+	}
+}
+
+func TestARunLockKeepsItsAgentsBundle(t *testing.T) {
+	t.Parallel()
+	f, agent := inDirectory(t), newSample(t, 1)
+	f.plant(agent)
+	lock, err := json.MarshalIndent(plan.RunLock{Agents: []plan.AgentCode{{Source: agent.Lock().Source}}}, "", "  ")
+	check(t, err)
+	f.write("job-inputs/run/hash/"+plan.RunLockName, lock)
+	f.wantCollected(deleting, verdicts{})
+	f.write("job-inputs/run/hash/"+plan.RunLockName, lock[:20])
+	_, err = f.collect(deleting)
+	f.wantRejected(err, "lock_unreadable")
+	f.wantWhole(agent)
 }
 
 func TestEachStepOfCollectFails(t *testing.T) {

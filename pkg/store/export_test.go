@@ -12,7 +12,5 @@ const (
 	BatchBundles     = minBatchBundles
 	ScannedPerBundle = scannedPerBundle
 	RivalPolls       = rivalPolls
-	MinIndexedBytes  = minIndexedBytes
-	MinResumedBytes  = minResumedBytes
 	MaxRecent        = maxRecent
 )

@@ -42,6 +42,11 @@ func newSample(t *testing.T, seed byte) sample {
 	t.Helper()
 	dir := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, "data"), objectstest.Random(seed, 20_000), 0o644))
+	return sampleOf(t, dir)
+}
+
+func sampleOf(t *testing.T, dir string) sample {
+	t.Helper()
 	var stream, manifest, payload bytes.Buffer
 	m, err := bundle.Build(t.Context(), dir, &stream, bundle.BuildOptions{})
 	check(t, err)

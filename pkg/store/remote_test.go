@@ -122,6 +122,7 @@ func TestS3(t *testing.T) {
 	}
 	t.Parallel()
 	server := miniotest.Start(t)
+	t.Run("traffic", func(t *testing.T) { s3Traffic(t, server) })
 	testRemote(t, func(t *testing.T) remote { return s3Remote(t, server) }, false)
 }
 

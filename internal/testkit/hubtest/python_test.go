@@ -3,6 +3,7 @@ package hubtest
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"os"
 	"os/exec"
@@ -72,6 +73,37 @@ func TestTheOfficialClientDownloadsOurUpload(t *testing.T) {
 	c.shell(`diff -r "$1" "$2"`, dir, downloaded)
 	if !strings.Contains(paths(c.server), "/v1/reconstructions/") {
 		t.Error("the download did not go through Xet")
+	}
+}
+
+func TestTheOfficialClientDownloadsOurDeltaUploads(t *testing.T) {
+	c, work := newClients(t), t.TempDir()
+	c.env = append(c.env, "HFPIPE_STORE=hf://buckets/"+testBucket, "HFPIPE_CACHE="+t.TempDir())
+	for n := range 600 { // enough for an index
+		clitest.Must(t, os.WriteFile(filepath.Join(work, fmt.Sprintf("file-%03d", n)), objectstest.Random(byte(n), 70_000)[n/256*20_000:][:20_000], 0o644))
+	}
+	put := func(edited string) (sent int64) {
+		t.Helper()
+		c.server.Count()
+		dir := filepath.Join(t.TempDir(), "bundle")
+		digest := c.shell(`echo edit >>"$1/$2"; hf-bundle "$1" -o "$3" >/dev/null; hf-stage put "$3" --get content_digest`, work, edited, dir)
+		sent = c.server.Count().Received
+		if edited == "file-450" || edited == "file-451" {
+			downloaded := t.TempDir()
+			c.official("download", testBucket, "benchmark-bundles/sha256/"+strings.TrimSpace(strings.TrimPrefix(digest, "sha256:"))+"/", downloaded)
+			c.shell(`diff -r "$1" "$2"`, dir, downloaded)
+		}
+		return sent
+	}
+	whole := put("file-000")
+	for _, edited := range []string{"file-100", "file-450"} {
+		if sent := put(edited); sent > whole/3 {
+			t.Errorf("an edit of %s sent %d of %d bytes", edited, sent, whole)
+		}
+	}
+	c.server.ForgetXorbs()
+	if sent := put("file-451"); sent < whole*9/10 {
+		t.Errorf("only %d of %d bytes were sent after the base was refused", sent, whole)
 	}
 }
 
