@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
@@ -136,34 +135,19 @@ func hubRequests(b *bench) error {
 		defer server.Close()
 		server.HoldJobs()
 		for j, submit := range []string{"first", "repeated"} {
-			before := len(server.Requests())
 			env := append(server.Env(), "HARBOR_HF_JOB_TOKEN=hf_token_of_the_job", "XDG_DATA_HOME="+b.work, "HFPIPE_STORE="+hub.BucketScheme+benchBucket)
 			if _, err := b.shell("hf-run submit run.yaml --target hf", env...); err != nil {
 				return err
 			}
-			api, resolve, other := classify(server.Requests()[before:])
+			traffic := server.Count()
 			goal := ""
 			if i == 0 {
-				baseline[j] = api + resolve
+				baseline[j] = traffic.Hub()
 			} else {
-				goal = verdict(float64(api+resolve), float64(baseline[j]))
+				goal = verdict(float64(traffic.Hub()), float64(baseline[j]))
 			}
-			b.row("%d\t%s\t%d\t%d\t%d\t%s", added, submit, api, resolve, other, goal)
+			b.row("%d\t%s\t%d\t%d\t%d\t%s", added, submit, traffic.API, traffic.Resolves, traffic.CAS+traffic.CDN, goal)
 		}
 	}
 	return nil
-}
-
-func classify(requests []hubtest.Request) (api, resolve, other int) {
-	for _, request := range requests {
-		switch {
-		case request.Host != hubtest.Hub:
-			other++
-		case strings.HasPrefix(request.Path, "/api/"):
-			api++
-		default:
-			resolve++
-		}
-	}
-	return api, resolve, other
 }
