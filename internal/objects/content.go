@@ -40,19 +40,19 @@ func (c Content) Report(done int64) {
 // CopyMatching copies r to w, and reports whether it held exactly the content. It reads at most one byte too many.
 func (c Content) CopyMatching(ctx context.Context, w io.Writer, r io.Reader) (bool, error) {
 	hash := sha256.New()
-	size, err := io.CopyBuffer(io.MultiWriter(w, hash, &meter{ctx: ctx, content: c}), io.LimitReader(r, c.Size+1),
+	size, err := io.CopyBuffer(io.MultiWriter(w, hash, &progressWriter{ctx: ctx, content: c}), io.LimitReader(r, c.Size+1),
 		make([]byte, min(c.Size+1, copyBufferBytes)))
 	return size == c.Size && hex.EncodeToString(hash.Sum(nil)) == c.SHA256, err
 }
 
-// meter reports progress, and ends a copy that was cancelled.
-type meter struct {
+// progressWriter reports progress, and ends a copy that was cancelled.
+type progressWriter struct {
 	ctx     context.Context
 	content Content
 	done    int64
 }
 
-func (m *meter) Write(p []byte) (int, error) {
+func (m *progressWriter) Write(p []byte) (int, error) {
 	m.done += int64(len(p))
 	m.content.Report(m.done)
 	return len(p), m.ctx.Err()

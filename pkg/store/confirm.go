@@ -41,6 +41,7 @@ func (p *publication) recognizeManifest(ctx context.Context, digest string, stor
 		}
 		if err = p.confirm(ctx, stored.Key, ours); err == nil {
 			p.confirmed = stored
+			p.rememberSummary(stored, p.ours)
 		}
 		if fault.CodeOf(err) != conflictCode {
 			return p.ours, err

@@ -185,3 +185,47 @@ func TestDeltas(t *testing.T) {
 		},
 	})
 }
+
+// tagging lists objects with the tag that it is told to.
+type tagging struct {
+	attesting
+	tag *string
+}
+
+func (s tagging) List(ctx context.Context, folder string) ([]objects.Info, error) {
+	found, err := s.attesting.List(ctx, folder)
+	for i := range found {
+		found[i].Tag = *s.tag
+	}
+	return found, err
+}
+
+func TestALargeManifestIsDownloadedOnceForEachTag(t *testing.T) {
+	t.Parallel()
+	f, large, small, tag, downloads := inDirectory(t), tasksSample(t), newSample(t, 1), "first", 0
+	f.store = store.Caching(tagging{tag: &tag, attesting: attesting{plain: f.objects, Store: hooked{Store: f.objects, before: func(operation, _ string) error {
+		if operation == "open" {
+			downloads++
+		}
+		return nil
+	}}}}, t.TempDir())
+	for _, b := range []sample{large, small} {
+		_, err := f.put(b, store.PutOptions{})
+		check(t, err)
+	}
+	for i, step := range []struct {
+		b    sample
+		tag  string
+		want int
+	}{{large, "first", 0}, {large, "second", 1}, {large, "second", 0}, {large, "", 1}, {large, "", 1}, {small, "first", 1}, {small, "first", 1}} {
+		tag, downloads = step.tag, 0
+		if err := f.store.Check(t.Context(), step.b.Lock()); err != nil || downloads != step.want {
+			t.Errorf("step %d made %d downloads: %v", i, downloads, err)
+		}
+	}
+	tag = "third"
+	f.write(large.manifestKey(), flipped(large.manifest))
+	for range 2 {
+		f.wantRejected(f.store.Check(t.Context(), large.Lock()), "store_conflict")
+	}
+}

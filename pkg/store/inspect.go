@@ -88,7 +88,7 @@ func (s *Store) List(ctx context.Context) ([]Listing, error) {
 	group.SetLimit(parallelReads)
 	for i, f := range folders {
 		group.Go(func() error {
-			err := s.judge(ctx, &f, s.readManifest)
+			err := s.judge(ctx, &f, s.readSummary)
 			listings[i] = s.describe(&f)
 			return err
 		})

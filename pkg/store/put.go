@@ -193,6 +193,9 @@ func (p *publication) upload(ctx context.Context, f *folder) (Receipt, error) {
 	if index, wanted := p.index(); wanted {
 		// The bundle is whole without it, and a writer's permissions may end at the bundles' folder.
 		_ = p.objects.Put(ctx, indexKey(p.digest), index)
+		if p.byChecksum() {
+			_, _ = p.look(ctx) // this remembers the manifest, so that a Check need not download it
+		}
 	}
 	return p.receipt(action, "", p.ours), nil
 }

@@ -62,7 +62,7 @@ func (p Progress) start(stage string) func(done, total int64) {
 
 // Check fails unless the store has the locked bundle. It reads the manifest, and of the payload only the size.
 func (s *Store) Check(ctx context.Context, lock source.Lock) error {
-	_, err := s.find(ctx, lock.Source.ContentDigest, &lock, s.readManifest)
+	_, err := s.find(ctx, lock.Source.ContentDigest, &lock, s.readSummary)
 	return err
 }
 
@@ -72,7 +72,7 @@ func (s *Store) Resolve(ctx context.Context, lock source.Lock) (resolved source.
 	if lock.Source.Type != source.Bundle {
 		return lock, false, nil
 	}
-	f, err := s.inspect(ctx, lock.Source.ContentDigest, s.readManifest)
+	f, err := s.inspect(ctx, lock.Source.ContentDigest, s.readSummary)
 	if err != nil || f.state != Complete {
 		return lock, false, err
 	}

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -48,7 +49,9 @@ func TestBucketTraffic(t *testing.T) {
 	}{{store.Uploaded, 40}, {store.Reused, 1}} {
 		server.Count()
 		receipt, err := open().put(b, store.PutOptions{})
-		if traffic := server.Count(); err != nil || receipt.Action != step.action || traffic.Received+traffic.Sent > b.PayloadBytes*step.share/100 {
+		_, _, resolveErr := open().store.Resolve(t.Context(), b.Lock())
+		check(t, errors.Join(resolveErr, open().store.Check(t.Context(), b.Lock())))
+		if traffic := server.Count(); traffic.CDN > 0 || err != nil || receipt.Action != step.action || traffic.Received+traffic.Sent > b.PayloadBytes*step.share/100 {
 			t.Errorf("%s, with %+v of %d bytes: %v", receipt.Action, traffic, b.PayloadBytes, err)
 		}
 	}

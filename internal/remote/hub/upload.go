@@ -11,6 +11,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/internal/remote/xet"
+	"github.com/hfpipe/hfpipe/internal/sys/meter"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -58,11 +59,11 @@ func (b *Bucket) send(ctx context.Context, r io.ReaderAt, size int64, upload xet
 	for _, xorb := range upload.Shard.Xorbs {
 		done.Add(-xet.Size(xorb.Chunks))
 	}
-	count := func(n int) { progress(min(size, done.Add(int64(n)))) }
+	count := func(n int64) { progress(min(size, done.Add(n))) }
 	err := upload.Send(ctx, r, xorbsInFlight, func(ctx context.Context, xorb xet.Xorb, read func() ([]byte, error)) error {
 		path := "/v1/xorbs/default/" + xorb.Hash.String()
 		if len(upload.Shard.Xorbs) > 1 && b.hasXorb(ctx, path) {
-			count(int(xet.Size(xorb.Chunks)))
+			count(xet.Size(xorb.Chunks))
 			return nil
 		}
 		body, err := read()
@@ -77,7 +78,7 @@ func (b *Bucket) send(ctx context.Context, r io.ReaderAt, size int64, upload xet
 	if size > maxXorbBytes {
 		ctx = retry.WithStall(ctx, shardPatience*b.client.config.Retry.Stall)
 	}
-	return b.postCAS(ctx, "/v1/shards", shard, func(int) {})
+	return b.postCAS(ctx, "/v1/shards", shard, func(int64) {})
 }
 
 // hasXorb asks once. Any failure counts as no, since the upload that follows reports it.
@@ -130,8 +131,8 @@ type casAnswer struct {
 func (a *casAnswer) complete() bool { return a.WasInserted != nil || a.Result != nil }
 
 // postCAS sends a xorb or a shard, either of which may safely arrive twice.
-func (b *Bucket) postCAS(ctx context.Context, path string, body []byte, count func(int)) error {
-	var furthest atomic.Int64
+func (b *Bucket) postCAS(ctx context.Context, path string, body []byte, count meter.Func) error {
+	var furthest atomic.Int64 // each byte counts once, however often it is sent
 	post := func(rejected string) (token string, err error) {
 		grant, err := b.writeGrant(ctx, rejected)
 		if err != nil {
@@ -141,7 +142,13 @@ func (b *Bucket) postCAS(ctx context.Context, path string, body []byte, count fu
 		if err != nil {
 			return "", err
 		}
-		req.Body = io.NopCloser(&countedBody{body: bytes.NewReader(body), furthest: &furthest, count: count})
+		var sent int64
+		req.Body = io.NopCloser(meter.Reader(bytes.NewReader(body), func(n int64) {
+			sent += n
+			if before := furthest.Load(); sent > before && furthest.CompareAndSwap(before, sent) {
+				count(sent - before)
+			}
+		}))
 		_, err = b.client.exchange(req, new(casAnswer))
 		return grant.Token, err
 	}
@@ -152,20 +159,4 @@ func (b *Bucket) postCAS(ctx context.Context, path string, body []byte, count fu
 		}
 		return err
 	})
-}
-
-// countedBody counts each byte once, however often it is sent.
-type countedBody struct {
-	body     *bytes.Reader
-	furthest *atomic.Int64
-	count    func(int)
-}
-
-func (c *countedBody) Read(p []byte) (int, error) {
-	n, err := c.body.Read(p)
-	at := c.body.Size() - int64(c.body.Len())
-	if before := c.furthest.Load(); at > before && c.furthest.CompareAndSwap(before, at) {
-		c.count(int(at - before))
-	}
-	return n, err
 }
