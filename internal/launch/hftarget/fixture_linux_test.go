@@ -1,6 +1,8 @@
 package hftarget_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -96,7 +98,11 @@ func (s *site) assertHubClean() {
 func (s *site) useSmallToolkit() (hfRun string) {
 	root := s.t.TempDir()
 	clitest.Must(s.t, os.MkdirAll(root+"/share/hfpipe", 0o755))
-	clitest.Must(s.t, os.WriteFile(root+"/share/hfpipe/toolkit-linux-amd64.tar", []byte("never unpacked"), 0o644))
+	var empty bytes.Buffer
+	archive := gzip.NewWriter(&empty)
+	archive.Comment = strings.Repeat("0", 64)
+	clitest.Must(s.t, archive.Close())
+	clitest.Must(s.t, os.WriteFile(root+"/share/hfpipe/toolkit-linux-amd64.tar.gz", empty.Bytes(), 0o644))
 	s.Must("bash", "-ec", `mkdir "$0/bin"; from=$(dirname "$(command -v hf-launch)"); ln -s "$from"/hf-* "$0/bin"; rm "$0/bin/hf-launch"; cp "$from/hf-launch" "$0/bin"`, root)
 	s.Env = append(s.Env, "PATH="+root+"/bin:"+os.Getenv("PATH"))
 	return root + "/bin/hf-run"

@@ -1,22 +1,22 @@
 package hftarget_test
 
 import (
-	"slices"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
+	"github.com/hfpipe/hfpipe/internal/remote/hub"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
 	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
-	"github.com/hfpipe/hfpipe/internal/remote/hub"
 )
 
 // The real installer builds testdata/harbor, a package that needs no index, and whose harbor is the double.

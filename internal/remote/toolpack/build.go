@@ -47,6 +47,19 @@ func main() {
 }
 `
 
+// sizeFlags turn inlining off, which makes a program much smaller, except in the packages through which a bundle's bytes flow.
+func sizeFlags() (flags []string) {
+	for _, pattern := range []string{
+		module, "github.com/minio/minio-go", "github.com/alecthomas", "github.com/pelletier", "github.com/rs", "go.yaml.in", "gopkg.in",
+	} {
+		flags = append(flags, "-gcflags="+pattern+"/...=-l")
+	}
+	for _, hot := range []string{"internal/payload", "internal/remote/delta", "internal/remote/xet", "internal/text/redact", "pkg/bundle", "pkg/canonical"} {
+		flags = append(flags, "-gcflags="+module+"/"+hot+"/...=")
+	}
+	return flags
+}
+
 // checkoutAbove returns the checkout of hfpipe that holds dir, or "".
 func checkoutAbove(dir string) string {
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
@@ -71,7 +84,7 @@ func Build(ctx context.Context, w io.Writer, checkout, arch string, flags ...str
 		return err
 	}
 	program := filepath.Join(dir, Filters[0])
-	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-tags=toolkit", "-overlay", overlay}, flags, []string{"-o", program, mainPackage})...)
+	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-tags=toolkit", "-overlay", overlay}, sizeFlags(), flags, []string{"-o", program, mainPackage})...)
 	cmd.Dir = checkout
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch)
 	if out, err := cmd.CombinedOutput(); err != nil {

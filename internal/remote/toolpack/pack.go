@@ -2,6 +2,7 @@ package toolpack
 
 import (
 	"archive/tar"
+	"compress/gzip"
 	"crypto/sha256"
 	"debug/elf"
 	"encoding/hex"
@@ -12,8 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )

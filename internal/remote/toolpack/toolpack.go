@@ -8,6 +8,7 @@
 package toolpack
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -15,8 +16,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
