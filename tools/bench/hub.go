@@ -125,7 +125,8 @@ func hubRequests(b *bench) error {
 	}
 	b.row("files added to the example tasks\tsubmit\t/api/\t/resolve/\tCAS and CDN\tHub requests against the first rows")
 	var baseline [2]int
-	for i, added := range []int{0, 50_000} {
+	// Both sizes have a manifest that gets an index, which costs a fixed number of requests.
+	for i, added := range []int{1_000, 50_000} {
 		for n := range added {
 			if err := writeFile(filepath.Join(b.work, "tasks", "hello", "tests", strconv.Itoa(n)), []byte(strconv.Itoa(n)), 0o644); err != nil {
 				return err

@@ -31,9 +31,8 @@ func (s *Store) makeFolder(dir string) error {
 	if err := s.makeFolder(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	shared := s.shared() // not the root itself, which may inherit setgid
 	err := os.Mkdir(dir, ownFolderMode)
-	if err == nil && shared {
+	if err == nil && s.shared() {
 		err = os.Chmod(dir, sharedFolderMode)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
