@@ -94,11 +94,6 @@ func (s SecretSource) CheckOwn(requests []plan.Job) error {
 	return nil
 }
 
-// IsGitToken is [secretscan.IsGitToken].
-func IsGitToken(value string, getenv func(string) string) bool {
-	return secretscan.IsGitToken(value, getenv)
-}
-
 // Of returns the secrets of one request.
 func (s Secrets) Of(request plan.Job) Secrets {
 	own := maps.Clone(s)

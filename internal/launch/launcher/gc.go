@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
@@ -94,11 +95,7 @@ func (l *Launcher) collectFrom(ctx context.Context, s objects.Store, record runs
 		return err
 	}
 	defer h.Close()
-	collect := h.collectResults
-	if collector, ok := h.target.(launch.Collector); ok {
-		collect = collector.Collect
-	}
-	leftovers, err := collect(ctx, opts)
+	leftovers, err := h.collect(ctx, opts)
 	for _, leftover := range leftovers {
 		if err := report(runreport.Leftover(leftover)); err != nil {
 			return err
@@ -107,8 +104,11 @@ func (l *Launcher) collectFrom(ctx context.Context, s objects.Store, record runs
 	return err
 }
 
-// collectResults is [launch.Collector.Collect] for the output of one deleted run.
-func (h *Handle) collectResults(ctx context.Context, opts launch.CollectOptions) ([]launch.Leftover, error) {
+// collect asks the target's machine. A target without one has only the output of the deleted run.
+func (h *Handle) collect(ctx context.Context, opts launch.CollectOptions) ([]launch.Leftover, error) {
+	if collector, ok := h.target.(launch.Collector); ok {
+		return collector.Collect(ctx, opts)
+	}
 	if h.run.RunID == "" {
 		return nil, nil
 	}
@@ -140,6 +140,6 @@ func (l *Launcher) hasNoResults(ctx context.Context, s objects.Store, record run
 		return false
 	}
 	defer h.Close()
-	names, err := h.outputNames(ctx)
-	return err == nil && len(names) == 0
+	leftovers, err := h.collect(ctx, launch.CollectOptions{})
+	return err == nil && !slices.ContainsFunc(leftovers, func(l launch.Leftover) bool { return l.URI == h.target.Output() })
 }
