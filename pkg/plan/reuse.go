@@ -33,7 +33,8 @@ type TrialKey struct {
 
 // Digest returns the key as one value.
 func (k TrialKey) Digest() string {
-	text := appendASCII(nil, k.TaskName)
+	var buffer [1024]byte
+	text := appendASCII(buffer[:0], k.TaskName)
 	for _, part := range []string{strconv.Itoa(k.Attempt), k.Task, k.Files, k.Agent, k.Model, k.Settings, k.Judge, k.Environment, k.HarborVersion} {
 		text = appendAll(text, "\n", part)
 	}
@@ -129,25 +130,33 @@ func (r *Run) Reusables(environment, harborVersion string) map[string]Reusable {
 	return all
 }
 
+// lookup is enough of a key to leave few candidates.
+type lookup struct {
+	task, agent, model string
+	attempt            int
+}
+
+func (k TrialKey) lookup() lookup { return lookup{k.TaskName, k.Agent, k.Model, k.Attempt} }
+
 // carry takes what it can of the offered trials. Unless the manifest pins Harbor, the run is pinned to the release that spares the most.
 func (r *Run) carry(offered []Reusable, target string) error {
 	kind, err := targetkind.Of(target)
 	if err != nil {
 		return err
 	}
-	byKey, versions := map[TrialKey][]*Reusable{}, []string{}
+	index, versions := make(map[lookup][]int, len(offered)), []string{}
 	for i, trial := range offered {
 		if !manifest.IsRunID(trial.RunID) || !manifest.IsRunID(trial.TrialID) {
 			return fault.Reject("reuse_invalid", "reusable trial %d lacks a run_id or a trial_id", i+1).WithHint("hf-launch reusable RUN_ID lists them")
 		}
-		byKey[trial.Key] = append(byKey[trial.Key], &offered[i])
-		if version := trial.Key.HarborVersion; r.mayRunOn(version) && !slices.Contains(versions, version) {
+		index[trial.Key.lookup()] = append(index[trial.Key.lookup()], i)
+		if version := trial.Key.HarborVersion; !slices.Contains(versions, version) && r.mayRunOn(version) {
 			versions = append(versions, version)
 		}
 	}
 	for _, version := range versions {
 		reuse := &Reuse{Environment: r.Manifest.Environment(kind == targetkind.Hub).Type, HarborVersion: version}
-		if r.match(reuse, byKey); len(reuse.Carried) > r.Lock.ReusedCount() {
+		if r.match(reuse, offered, index); len(reuse.Carried) > r.Lock.ReusedCount() {
 			r.Lock.Reuse = reuse
 		}
 	}
@@ -159,12 +168,13 @@ func (r *Run) mayRunOn(harborVersion string) bool {
 }
 
 // match fills reuse. An offered trial serves once, although two cells may differ only in their ids.
-func (r *Run) match(reuse *Reuse, byKey map[TrialKey][]*Reusable) {
-	taken := map[[2]string]bool{}
+func (r *Run) match(reuse *Reuse, offered []Reusable, index map[lookup][]int) {
+	taken := make(map[[2]string]bool, len(offered))
 	for at, key := range r.keys(reuse.Environment, reuse.HarborVersion) {
 		forms := r.forms(key)
-		for _, trial := range slices.Concat(byKey[forms[0]], byKey[forms[1]]) {
-			if origin := [2]string{trial.RunID, trial.TrialID}; !taken[origin] {
+		for _, i := range index[key.lookup()] {
+			trial := &offered[i]
+			if origin := [2]string{trial.RunID, trial.TrialID}; slices.Contains(forms[:], trial.Key) && !taken[origin] {
 				taken[origin] = true
 				reuse.Carried = append(reuse.Carried, Carried{Execution: at[0], Place: at[1], FromRun: trial.RunID, FromTrial: trial.TrialID, Key: trial.Key.Digest()})
 				break

@@ -41,13 +41,9 @@ type configReader struct {
 }
 
 func (d *draft) readConfig(name string, data []byte) error {
-	root, err := parseYAML(name, data)
+	root, err := parseConfig(name, data)
 	if err != nil {
 		return err
-	}
-	root = expanded(root)
-	if json.Valid(bytes.TrimPrefix(data, []byte("\uFEFF"))) {
-		respellJSON(root.Node)
 	}
 	r := &configReader{draft: d, file: name}
 	if old := root.take("orchestrator"); !old.empty() { // older releases kept these here
@@ -72,6 +68,13 @@ func (d *draft) readConfig(name string, data []byte) error {
 	return r.faults.Err()
 }
 
+func parseConfig(name string, data []byte) (node, error) {
+	if bare := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); json.Valid(bare) && bare[0] == '{' {
+		return fromJSON(bare), nil
+	}
+	return parseYAML(name, data)
+}
+
 // parseYAML reads one mapping, within the limits and with the messages of a manifest.
 func parseYAML(name string, data []byte) (node, error) {
 	checked, err := strictyaml.Parse(name, data)
@@ -85,7 +88,7 @@ func parseYAML(name string, data []byte) (node, error) {
 	if err := yaml.Unmarshal(data, &doc); err != nil || len(doc.Content) == 0 {
 		return node{}, fault.Reject("yaml_syntax", "not YAML: %v", err).At(name)
 	}
-	return node{doc.Content[0]}, nil
+	return expanded(node{doc.Content[0]}), nil
 }
 
 // expanded returns a copy without aliases, merges and comments, whose parts can be moved.
@@ -94,18 +97,14 @@ func expanded(n node) node {
 	for _, item := range n.items() {
 		copied.Content = append(copied.Content, expanded(item).Node)
 	}
-	for key, value := range n.members() {
-		if key != "<<" {
-			copied.set(key, expanded(value))
+	seen := map[string]bool{"<<": true}
+	for i, from := range slices.Concat([]node{n}, n.get("<<").items(), []node{n.get("<<")}) {
+		if i > 0 && from.Node != nil {
+			from = expanded(from)
 		}
-	}
-	for _, merged := range append(n.get("<<").items(), n.get("<<")) {
-		if merged.Node == nil {
-			continue
-		}
-		for key, value := range expanded(merged).members() {
-			if copied.index(key) < 0 {
-				copied.set(key, value)
+		for key, value := range from.members() {
+			if !seen[key] {
+				seen[key], copied.Content = true, append(copied.Content, text(key).Node, expanded(value).Node)
 			}
 		}
 	}

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
 	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -189,12 +187,10 @@ func assign(parent node, path, flag string, pairs []string, read func(string) no
 // argument reads a value as Harbor reads a kwarg: as JSON or one of Python's constants, or else as a string.
 func argument(value string) node {
 	spelt := cmp.Or(map[string]string{"True": "true", "False": "false", "None": "null"}[value], value)
-	var doc yaml.Node
-	if !json.Valid([]byte(spelt)) || yaml.Unmarshal([]byte(spelt), &doc) != nil {
+	if !json.Valid([]byte(spelt)) {
 		return text(value)
 	}
-	respellJSON(doc.Content[0])
-	return node{doc.Content[0]}
+	return fromJSON([]byte(spelt))
 }
 
 // settle moves what Harbor keeps among an agent's arguments to the fields that a manifest has for it.

@@ -126,6 +126,8 @@ func TestJobConfig(t *testing.T) {
 		"datasets: [{name: terminal-bench, version: '2.0'}]":                                                                       "!harbor download",
 		"datasets: [{repo: a/b@" + strings.Repeat("c", 40) + "}]":                                                                  "{name: b} & type: git repository: a/b revision: ccc & path: tasks",
 		"datasets: [{repo: a/b@main}]":                                                                                             "!must be a full commit",
+		`{"datasets": [{"path": "a\/b"}], "extra_instructions": ["\ud83d\ude00"], "user_agent": null}`:                             `path: a/b & extra_instructions: ["\U0001F600"]`,
+		"{\n\"a\": [1],\n\"a\": 2}":                                                                                                "!a cannot be carried & a cannot be carried",
 		"a: 1\na: 2":                                                                                                               "!duplicate_key",
 	} {
 		got, err := written(t, "", config, "-c", "job.yaml")

@@ -23,7 +23,6 @@ func (f *Flags) narrow(name string, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	root = expanded(root)
 	benchmark := root.block("benchmark")
 	if len(f.Include) > 0 && len(m.Benchmark.IncludeTaskNames) > 0 {
 		return nil, m.Fault("benchmark.include_task_names", "invalid_field", "is what -i sets").WithHint("move its names to task_names")

@@ -2,6 +2,8 @@ package harborflags
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"iter"
 	"regexp"
 	"slices"
@@ -23,8 +25,13 @@ func sequence(items ...node) node {
 	return node{list}
 }
 
+var bareWord = regexp.MustCompile(`^[A-Za-z][\w-]{5,}$`)
+
 // text is a string, quoted where YAML would read something else.
 func text(value string) node {
+	if bareWord.MatchString(value) { // spares the encoder for the thousands of names that a manifest may list
+		return node{&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}}
+	}
 	var n yaml.Node
 	_ = n.Encode(value) // a string always encodes
 	return node{&n}
@@ -157,19 +164,38 @@ func (n node) empty() bool {
 
 var exponentForm = regexp.MustCompile(`^(-?[0-9]+)(\.[0-9]+)?[eE]([-+]?)([0-9]+)$`)
 
-// respellJSON gives a value that was read from JSON the usual look of YAML, and YAML 1.1's spelling of a number with an exponent.
-func respellJSON(n *yaml.Node) {
-	switch parts := exponentForm.FindStringSubmatch(n.Value); {
-	case n.Kind != yaml.ScalarNode:
-		n.Style = 0
-	case n.Style != 0:
-		*n = *text(n.Value).Node
-	case parts != nil:
-		n.Value = parts[1] + max(parts[2], ".0") + "e" + max(parts[3], "+") + parts[4]
+// fromJSON converts valid JSON, which YAML does not always read alike: it has no surrogate pairs, and takes 1e-5 for a string.
+func fromJSON(data []byte) node {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	line, counted := 1, int64(0)
+	var next func() node
+	next = func() (n node) {
+		token, _ := decoder.Token()
+		line, counted = line+bytes.Count(data[counted:decoder.InputOffset()], []byte("\n")), decoder.InputOffset()
+		switch value := token.(type) {
+		case json.Delim:
+			n = node{&yaml.Node{Kind: map[json.Delim]yaml.Kind{'{': yaml.MappingNode, '[': yaml.SequenceNode}[value], Line: line}}
+			for decoder.More() {
+				n.Content = append(n.Content, next().Node)
+			}
+			_, _ = decoder.Token() // the closing bracket
+			return n
+		case string:
+			n = text(value)
+		case json.Number:
+			n = plain(value.String())
+			if parts := exponentForm.FindStringSubmatch(n.Value); parts != nil {
+				n.Value = parts[1] + cmp.Or(parts[2], ".0") + "e" + cmp.Or(parts[3], "+") + parts[4]
+			}
+		default:
+			n = plain("")
+			_ = n.Encode(value) // null and booleans always encode
+		}
+		n.Line = line
+		return n
 	}
-	for _, child := range n.Content {
-		respellJSON(child)
-	}
+	return next()
 }
 
 // tidy puts short collections of scalars on one line.

@@ -15,7 +15,8 @@ import (
 
 // ParseReusable reads the lines of `hf-launch reusable`, which messages call name. The list is never nil.
 func ParseReusable(name string, data []byte) (*[]plan.Reusable, error) {
-	trials, decoder := []plan.Reusable{}, json.NewDecoder(bytes.NewReader(data))
+	const shortestLine = 400
+	trials, decoder := make([]plan.Reusable, 0, len(data)/shortestLine), json.NewDecoder(bytes.NewReader(data))
 	for {
 		var trial plan.Reusable
 		err := decoder.Decode(&trial)

@@ -1,15 +1,16 @@
 package manifest
 
 import (
-	"regexp"
+	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/run/catalog"
 )
 
-var runIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
-
-// IsRunID reports whether id can name a run, and so a folder of a store.
-func IsRunID(id string) bool { return runIDPattern.MatchString(id) }
+// IsRunID reports whether id can name a run, and so a folder of a store: 1 to 100 letters, digits and ._-, starting with a letter or digit.
+func IsRunID(id string) bool {
+	const marks, alphanumeric = "._-", "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return id != "" && len(id) <= 100 && strings.Trim(id, marks+alphanumeric) == "" && !strings.Contains(marks, id[:1])
+}
 
 // IsRelease reports whether version names one release of Harbor.
 func IsRelease(version string) bool {
