@@ -5,6 +5,7 @@ COMMIT := $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev
 VERSION ?= $(or $(shell git describe --tags --exact-match --dirty 2>/dev/null),$(COMMIT),unknown)
 HOST = $(shell go env GOHOSTOS)-$(shell go env GOHOSTARCH)
 LDFLAGS := -s -w -X github.com/hfpipe/hfpipe/internal/cli.version=$(COMMIT)
+HARBOR := 0.26.0
 SCRIPTS := scripts/hf-run scripts/hf-job
 COMMANDS := $(notdir $(wildcard cmd/*)) hf-run
 SHELL_SCRIPTS = $(shell git grep -lIE '^\#!.*(/| )(ba)?sh$$' -- .ci scripts internal examples test tools ':!*.go' ':!*/testdata/*')
@@ -26,7 +27,7 @@ build:
 
 demo: build
 	@rm -rf build/demo
-	@PATH="$$PWD/bin:$$PATH" XDG_DATA_HOME="$$PWD/build/demo" examples/demo.sh build/demo
+	@harbor=$$(scripts/install-harbor $(HARBOR)); PATH="$$PWD/bin:$${harbor:+$$harbor/bin:}$$PATH" XDG_DATA_HOME="$$PWD/build/demo" examples/demo.sh build/demo
 
 # -count=1: the tests run built commands, whose changes Go's test cache cannot see.
 test:
