@@ -1,69 +1,102 @@
 package main
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/alecthomas/kong"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
-	"github.com/hfpipe/hfpipe/pkg/fault"
+	"github.com/hfpipe/hfpipe/internal/planning/harborflags"
 )
 
-// runGrammar describes scripts/hf-run, for its man page and completions. Nothing is parsed by it.
+// runGrammar is the command line of scripts/hf-run. Its help, man page and completions all come from here.
 type runGrammar struct {
+	Init     runInit     `cmd:"" help:"Print the manifest that Harbor's flags or a Harbor job config make."`
 	Validate runValidate `cmd:"" help:"Check a run manifest, and print its source type."`
 	Plan     runPlan     `cmd:"" help:"Resolve the source and print the plan. It creates nothing."`
+	Doctor   runDoctor   `cmd:"" help:"Say whether a local or SSH machine can run a manifest, and how to mend what it lacks."`
 	Submit   runSubmit   `cmd:"" help:"Stage the source and start the run's Jobs, or adopt those that exist."`
-	commands             // those that it hands on
+	runCommands
+}
+
+type runInit struct {
+	Manifest string            `arg:"" optional:"" help:"A manifest for -i, -x and -l to narrow."`
+	Harbor   harborflags.Flags `embed:"" group:"Harbor's flags, in place of a manifest"`
+}
+
+type runPlace struct {
+	Target string `nonempty:"" placeholder:"TARGET" help:"local, hf, slurm or ssh://HOST (default: hf for a Bucket, else local)."`
+	Store  string `nonempty:"" placeholder:"STORE" help:"A directory, hf://buckets/NAMESPACE/NAME, s3://BUCKET/PREFIX or ssh://HOST/PATH (default: $HFPIPE_STORE)."`
+	Mirror string `nonempty:"" placeholder:"URL" help:"Stand-in for https://github.com."`
+	Get    string `nonempty:"" placeholder:"FIELD" help:"Print one raw value of the report, such as run_id."`
 }
 
 type runValidate struct {
 	Manifest string `arg:"" help:"The run manifest."`
-	Target   string `placeholder:"TARGET" help:"local, hf or ssh://HOST (default: hf for a Bucket, else local)."`
-	Get      string `placeholder:"FIELD" help:"Print one raw value of the report, such as run_id."`
+	runPlace
+}
+
+// runSource is what the commands that resolve a source share.
+type runSource struct {
+	Manifest string `arg:"" optional:"" help:"The run manifest. Without one, Harbor's flags make it."`
+	runPlace
+	NoCache bool              `help:"Read every file, and neither use nor update the cache."`
+	Harbor  harborflags.Flags `embed:"" group:"Harbor's flags, in place of a manifest"`
+}
+
+// planFlags go to hf-plan under the same names.
+type planFlags struct {
+	LoadOnly bool   `help:"Stop each Job once its source is loaded and checked. Needs no secret and no Harbor."`
+	Rerun    string `nonempty:"" placeholder:"LABEL" help:"Make a new run of the same plan, where a plain submit would adopt the old one."`
+	RunID    string `nonempty:"" placeholder:"ID" help:"Choose the run's id, which otherwise follows from the plan."`
+	Jobs     *int   `placeholder:"N" help:"Spread the trials over N Jobs, each of which loads only its tasks."`
 }
 
 type runPlan struct {
-	runValidate
-	Store    string `placeholder:"STORE" help:"A directory, hf://buckets/NAMESPACE/NAME or s3://BUCKET/PREFIX (default: $HFPIPE_STORE)."`
-	Plan     string `placeholder:"FILE" help:"Fail unless the source and the plan are those of this output of hf-run plan."`
-	LoadOnly bool   `help:"Stop each Job once its source is loaded and checked. Needs no secret and no Harbor."`
-	Rerun    string `placeholder:"LABEL" help:"Make a new run of the same plan, where a plain submit would adopt the old one."`
-	RunID    string `placeholder:"ID" help:"Choose the run's id, which otherwise follows from the plan."`
-	Mirror   string `placeholder:"URL" help:"Stand-in for https://github.com."`
+	runSource
+	Plan     string    `nonempty:"" placeholder:"FILE" help:"Fail unless the source and the plan are those of this output of hf-run plan."`
+	Reuse    []string  `sep:"none" placeholder:"RUN_ID" help:"Carry over each finished trial of that run whose key is equal. Repeatable."`
+	Planning planFlags `embed:""`
+}
+
+type runDoctor struct {
+	runSource
+	kong.Plugins
 }
 
 type runSubmit struct {
 	runPlan
-	DryRun bool     `help:"Run every check, say what would be stored and started, and write nothing."`
-	Env    []string `sep:"none" placeholder:"NAME=VALUE" help:"Give the Job a variable that is no secret, such as HFPIPE_ROUTER_URL."`
+	Start startOptions `embed:""`
 	kong.Plugins
 }
 
-// describeRun is the hidden command to which hf-run hands --completion and --man.
-type describeRun struct {
-	Args []string `arg:"" sep:"none"`
+// hfRun is the hidden command to which the script hands its arguments.
+type hfRun struct {
+	Bash   string   `arg:""`
+	Script string   `arg:""`
+	Args   []string `arg:"" optional:"" sep:"none"`
 }
 
-func (c *describeRun) Run() error {
+type describeRun = hfRun
+
+func (c *hfRun) Run() error {
 	var grammar runGrammar
-	for _, name := range slices.Sorted(maps.Keys(targets)) {
-		if flags := targets[name].flags; flags != nil {
-			grammar.Submit.Plugins = append(grammar.Submit.Plugins, flags)
-		}
-	}
-	return fault.Usage("%w", cli.Describe(cli.Program{
+	grammar.Submit.Plugins, grammar.Doctor.Plugins = targetFlags(), targetFlags()
+	cli.MainWith(cli.Program{
 		Name:    "hf-run",
-		Summary: "Take a run manifest to a running Job, and look after the run.",
+		Summary: "Take a run manifest, or the flags of harbor run, to a running Job, and look after the run.",
 		Details: "A Job's secret NAME comes from $HARBOR_HF_JOB_NAME, and HF_TOKEN from $HARBOR_HF_JOB_TOKEN. " +
-			"No other variable and no login is forwarded. Output is JSON, or a short report at a terminal.",
+			"With --secret NAME it comes from $NAME. No other variable and no login is forwarded. Output is JSON, or a short report at a terminal.",
 		Examples: []string{
-			"run_id=$(hf-run submit run.yaml --get run_id)",
-			`hf-run wait "$run_id" && hf-run fetch "$run_id" results`,
+			"hf-run submit -p ./tasks -a claude-code -m anthropic/claude-sonnet-4-6 --secret ANTHROPIC_API_KEY --wait",
+			"hf-run submit -p ./tasks -a terminus-2 -m openai/qwen3 --base-url http://localhost:8000/v1 --target ssh://gpu-box",
+			"hf-run submit run.yaml -i hello --wait --min-reward 1",
+			"hf-run fetch latest results",
+			"# After an edit, pay only for the trials that it changed.",
+			"hf-run submit run.yaml --reuse latest",
+			"# Launch only what was approved.",
 			"hf-run plan run.yaml --target hf > plan.json",
 			"hf-run submit run.yaml --target hf --plan plan.json",
 		},
 		Command: &grammar,
-	}, c.Args, "start", "check"))
+	}, c.Args, script{c.Bash, c.Script})
+	return nil
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"io"
-	"slices"
 
 	"github.com/alecthomas/kong"
 
@@ -47,17 +46,4 @@ func printAndExit(ctx *kong.Context, text string) error {
 		ctx.Exit(0)
 	}
 	return err
-}
-
-// Describe answers --completion or --man for a program that is a script, and exits. Other arguments are an error.
-// The subcommands named in without are left out.
-func Describe(script Program, args []string, without ...string) error {
-	parser := script.parser(new(commonFlags))
-	for _, command := range parser.Model.Children {
-		command.Hidden = command.Hidden || slices.Contains(without, command.Name)
-	}
-	if _, err := parser.Parse(args); err != nil {
-		return err
-	}
-	return errors.New("want --completion SHELL or --man")
 }

@@ -63,14 +63,18 @@ func (p Program) parser(common *commonFlags) *kong.Kong {
 }
 
 // Main runs p and exits.
-func Main(p Program) {
+func Main(p Program) { MainWith(p, os.Args[1:]) }
+
+// MainWith is [Main] with other arguments, and with further values that a Run method may take as parameters.
+func MainWith(p Program, args []string, values ...any) {
 	ctx, interrupts := watchSignals(p.Grace)
 	var common commonFlags
-	parsed, err := p.parser(&common).Parse(os.Args[1:])
+	parsed, err := p.parser(&common).Parse(args)
 	if err == nil && common.Threads < 0 {
 		err = errors.New("-j takes a positive number")
 	}
-	env := newEnv(ctx, p.Name, common.Log == "json" || wantsJSONLog(os.Args[1:]), common.Quiet)
+	env := newEnv(ctx, p.Name, common.Log == "json" || wantsJSONLog(args), common.Quiet)
+	env.threads = common.Threads
 	if err != nil {
 		os.Exit(env.finish(fault.Usage("%w", err).WithHint("see %s --help", p.Name)))
 	}
@@ -78,7 +82,7 @@ func Main(p Program) {
 		runtime.GOMAXPROCS(min(common.Threads, runtime.GOMAXPROCS(0)))
 	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
-	err = parsed.Run(env)
+	err = parsed.Run(append(values, env)...)
 	env.stopProgress()
 	if _, chosen := errors.AsType[ExitCode](err); err != nil && !chosen {
 		interrupts.dieIfSignalled()

@@ -24,9 +24,10 @@ type Env struct {
 	// interruptible makes the reads of a file end when the command is interrupted.
 	interruptible func(*os.File) io.Reader
 
-	name   string
-	quiet  bool
-	asJSON *zerolog.Logger // nil for text
+	name    string
+	quiet   bool
+	threads int
+	asJSON  *zerolog.Logger // nil for text
 
 	mu       sync.Mutex // guards stderr and progress
 	progress *progress

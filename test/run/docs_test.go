@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/creack/pty"
@@ -15,6 +16,8 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/gittest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -70,6 +73,47 @@ func TestCookbook(t *testing.T) {
 	}
 }
 
+// recipe returns the first block in that language under a heading of the cookbook, and an operator who has its files.
+func recipe(t *testing.T, heading, language string) (*launchtest.Operator, string) {
+	t.Helper()
+	o := launchtest.New(t)
+	clitest.Must(t, os.WriteFile(filepath.Join(o.Dir, "run.yaml"), []byte(read(t, "examples/demo.yaml")), 0o644))
+	_, text, _ := strings.Cut(read(t, "docs/guide/cookbook.md"), "\n## "+heading)
+	_, text, _ = strings.Cut(text, "```"+language+"\n")
+	text, _, _ = strings.Cut(text, "```")
+	return o, text
+}
+
+func TestTheMakefileLaunchesOnlyTheApprovedPlan(t *testing.T) {
+	t.Parallel()
+	clitest.Need(t, "make")
+	o, makefile := recipe(t, "A Makefile rule", "make")
+	writeProgram(t, filepath.Join(o.Dir, "Makefile"), makefile)
+	o.Must("bash", "-ec", `echo a > 'tasks/hello/tests/a name'; make plan; cp plan.json approved; echo b >> 'tasks/hello/tests/a name'`)
+	if out := o.Must("bash", "-ec", `if make results 2>&1; then exit 1; fi; cmp plan.json approved; test -z "$(hf-run ls)"`); !strings.Contains(out, "hello") {
+		t.Errorf("the refusal does not name the task:\n%s", out)
+	}
+}
+
+func TestTheCIStepCancelsItsRunOnTERM(t *testing.T) {
+	t.Parallel()
+	o, text := recipe(t, "A CI step", "yaml")
+	var steps []struct{ Run string }
+	clitest.Must(t, yaml.Unmarshal([]byte(text), &steps))
+	o.Harbor.Set(t, control.Settings{Faults: []control.Fault{{Kind: control.Hang}}})
+	o.Must("bash", "-ec", "hf-run plan run.yaml > plan.json")
+	step := o.Command("bash", "-ec", steps[0].Run)
+	log, err := step.StdoutPipe()
+	clitest.Must(t, err)
+	clitest.Must(t, step.Start())
+	_, _ = log.Read(make([]byte, 1)) // the log flows, so the trap is set
+	clitest.Must(t, step.Process.Signal(syscall.SIGTERM))
+	_, _ = io.Copy(io.Discard, log)
+	if err, state := step.Wait(), o.Must("hf-run", "status", "latest", "--get", "state"); err == nil || state != "cancelled\n" {
+		t.Errorf("the step ended with %v, and its run is %s", err, state)
+	}
+}
+
 func TestExamples(t *testing.T) {
 	t.Parallel()
 	o := launchtest.New(t)
@@ -78,8 +122,13 @@ func TestExamples(t *testing.T) {
 	for _, example := range examples {
 		name := filepath.Base(example)
 		text := strings.ReplaceAll(read(t, "examples/"+name), strings.Repeat("4", 40), commit)
+		text = strings.ReplaceAll(text, harbortest.Newest, harbortest.Oldest) // the double's, so that nothing is installed
 		clitest.Must(t, os.WriteFile(filepath.Join(o.Dir, name), []byte(text), 0o644))
-		o.Wait(o.Submit(name).RunID, launch.Succeeded)
+		var flags []string
+		if name == "provider.yaml" { // its model is at a real provider's address
+			flags = []string{"--load-only"}
+		}
+		o.Wait(o.Submit(name, flags...).RunID, launch.Succeeded)
 	}
 	if len(examples) < 3 {
 		t.Errorf("found only %q", examples)
@@ -113,7 +162,7 @@ func TestATerminalGetsAReport(t *testing.T) {
 		{submit, `(?s)run +mine on local.*bundle +uploaded.*attempt 1: started.*hf-run wait mine`},
 		{[]string{"wait", "mine"}, `(?s)mine on local: succeeded.*3 of 3 completed`},
 		{[]string{"fetch", "mine"}, `summary +mine/summary.json`},
-		{[]string{"ls"}, `^mine  local  /`},
+		{[]string{"ls"}, `RUN +STATE.*\nmine +succeeded +3/3 +0 +\S+ +20\S+ \S+ +local`},
 		{[]string{"delete", "mine"}, `deleted +mine`},
 	} {
 		cmd := o.Command("hf-run", c.args...)

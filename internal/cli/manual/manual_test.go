@@ -70,6 +70,22 @@ func TestCompletions(t *testing.T) {
 	}
 }
 
+func TestARunIDCompletes(t *testing.T) {
+	bin, stand := clitest.Bin(t, "hf-launch"), t.TempDir()
+	// The index of runs is hf-launch's to test. This one only answers ids.
+	lister := "#!/bin/sh\n[ \"$1\" = ids ] || exec " + bin + "/hf-launch \"$@\"\necho demo-1; echo other-2\n"
+	clitest.Must(t, os.WriteFile(filepath.Join(stand, "hf-launch"), []byte(lister), 0o755))
+	for name, script := range completers {
+		args := []string{"hf-launch wait de"}
+		if name == "fish" {
+			args = append([]string{"--"}, args...)
+		}
+		if got := strings.TrimSpace(shell(t, stand, name, script, args...)); got != "demo-1" {
+			t.Errorf("%s offers %q", name, got)
+		}
+	}
+}
+
 func TestEveryFlagOfEveryCommandIsInItsPageAndItsCompletions(t *testing.T) {
 	t.Parallel()
 	entries, err := os.ReadDir(filepath.Join(clitest.Root(), "cmd"))
