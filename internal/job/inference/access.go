@@ -98,28 +98,3 @@ func leaseOptions(b manifest.Binding) (broker.Options, error) {
 	}
 	return options, err
 }
-
-// Grant is [Upstreams.Open] for a cell of a deployment.
-func (u *Upstreams) Grant(ctx context.Context, cell manifest.Cell, environment string, trials int) (Access, error) {
-	b := bindingOf(cell)
-	b.Brokered = cell.Brokered(environment)
-	return u.Open(ctx, b, trials)
-}
-
-// Find is [Upstreams.Address] for a cell of a deployment.
-func (u *Upstreams) Find(ctx context.Context, cell manifest.Cell) (string, error) {
-	return u.Address(ctx, bindingOf(cell))
-}
-
-func bindingOf(cell manifest.Cell) manifest.Binding {
-	if !Asks(cell) {
-		return manifest.Binding{}
-	}
-	b := manifest.Binding{HarborModel: HarborModel(cell), Model: servedModel(cell), Secret: Secret(cell)}
-	if p := cell.Provider(); p != nil {
-		b.Router, b.Parameters, b.MaxConcurrent, b.MaxAttempts = true, p.Parameters, p.Limits.MaxConcurrentRequests, p.Limits.MaxAttempts
-	} else {
-		b.Endpoint = cell.Endpoint().Endpoint
-	}
-	return b
-}

@@ -1,3 +1,5 @@
+// Package inference gives an agent the way to its model: an address, and either the key or, if the agent can reach
+// loopback, a capability for the broker.
 package inference
 
 import (
