@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
+	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
@@ -191,8 +192,8 @@ func TestARunOverSSHOutlastsAnOutageAndIsCollected(t *testing.T) {
 		o.Must("hf-run", "delete", id)
 		kinds := func(args ...string) (deleted string) {
 			for line := range strings.Lines(o.Must("hf-launch", append([]string{"gc", "--grace", "0"}, args...)...)) {
-				var found struct{ Kind, URI, Action string }
-				if clitest.Must(t, json.Unmarshal([]byte(line), &found)); strings.HasPrefix(found.URI, "ssh://") && found.Action == "deleted" {
+				var found runreport.Leftover
+				if clitest.Must(t, json.Unmarshal([]byte(line), &found)); strings.HasPrefix(found.URI, "ssh://") && found.Deleted {
 					deleted += found.Kind + " "
 				}
 			}

@@ -140,7 +140,7 @@ func (c *Cluster) stop() {
 		logs, _ := filepath.Glob(c.Dir + "/*.log")
 		for _, log := range logs {
 			text, _ := os.ReadFile(log)
-			c.t.Logf("the end of %s:\n%s", filepath.Base(log), text[max(0, len(text)-2000):])
+			c.t.Logf("the end of %s:\n%s", filepath.Base(log), text[max(0, len(text)-600):])
 		}
 	}
 	os.RemoveAll(c.Dir)
