@@ -64,13 +64,21 @@ func readJSON[T any](env *cli.Env, flag string, what string, parse func(name str
 	return parse(cli.InputName(flag), data)
 }
 
-// readJSONText reads a document that may be large. A device may have no end, so little of it is read.
+// readJSONText reads JSON objects, which may be many. Of a file that starts with anything else, and may have no end, it returns only the start.
 func readJSONText(env *cli.Env, operand, what string) ([]byte, error) {
-	if info, err := os.Stat(operand); !cli.IsStdin(operand) && (err != nil || info.Mode()&os.ModeDevice != 0) {
-		return env.ReadText(operand, what, 1<<20)
+	const mark = "\uFEFF"
+	if info, err := os.Stat(operand); err == nil && !cli.IsStdin(operand) && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+		head := make([]byte, 64)
+		if f, err := os.Open(operand); err == nil {
+			n, _ := f.Read(head) // the full read reports any error
+			f.Close()
+			if head = bytes.TrimLeft(head[:n], mark+" \t\r\n"); len(head) > 0 && head[0] != '{' {
+				return head, nil
+			}
+		}
 	}
 	data, err := env.ReadFile(operand, what, inputdir.MaxLockBytes)
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
+	return bytes.TrimPrefix(data, []byte(mark)), err
 }
 
 func parseSummary(name string, data []byte) (*bundle.Summary, error) {

@@ -171,6 +171,9 @@ func (r *Run) mayRunOn(harborVersion string) bool {
 func (r *Run) match(reuse *Reuse, offered []Reusable, index map[lookup][]int) {
 	taken := make(map[[2]string]bool, len(offered))
 	for at, key := range r.keys(reuse.Environment, reuse.HarborVersion) {
+		if !r.cells[at[0]].Agent.Identified() {
+			continue
+		}
 		forms := r.forms(key)
 		for _, i := range index[key.lookup()] {
 			trial := &offered[i]

@@ -146,6 +146,14 @@ func TestRunWithoutFileDigestsServesOnlyTheSameSource(t *testing.T) {
 	equal(t, "later package", toRun(planned(t, Options{Reuse: fromPackage}, sample.Package, "benchmark.dataset_digest: '"+digestOf("later")+"'")), "")
 }
 
+func TestAgentOfUnknownCodeRunsAgain(t *testing.T) {
+	for edit, want := range map[string]string{"metadata.name: same": "a1 b1", "matrix.agents.0.revision: '1'": ""} {
+		s := newSetup("matrix.agents.0.source", "matrix.agents.1: oracle", edit)
+		s.options.AgentLocks = nil
+		equal(t, edit, toRun(s.plan(t, offer(s.plan(t), "0.26.0")...)), want)
+	}
+}
+
 func TestReusePinsHarbor(t *testing.T) {
 	old := newSetup().plan(t)
 	one, two, other := offer(old, "0.22.0")[:1], offer(old, "0.25.0"), offer(old, "0.24.0")

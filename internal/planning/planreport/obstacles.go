@@ -12,6 +12,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/run/checkup"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
@@ -148,8 +149,10 @@ func (c checker) variableAdvice(v harbor.Variable) (hint string, fails bool) {
 			return "no Git credential ever leaves this machine: give it a default in task.toml, or leave the task out", !v.HasDefault
 		}
 		return manifest.SupplyHint(v.Name), !v.HasDefault
-	case c.plan.Broker:
-		return fmt.Sprintf("it would get the broker's stand-in; for the real value list %s under execution.verifier.secrets; with flags, --ve '%[1]s=${%[1]s}'", v.Name), false
+	case c.plan.Broker && secretscan.MayHoldSecret(v.Name):
+		// A sandbox cannot reach the broker. A deployment's key has another name, so its tasks never had the real one.
+		useless := !v.HasDefault && c.plan.Environment != manifest.Host && c.cells[0].Deployment == nil
+		return fmt.Sprintf("it would get the broker's stand-in; for the real value list %s under execution.verifier.secrets; with flags, --ve '%[1]s=${%[1]s}'", v.Name), useless
 	}
 	return mayLeak, false
 }

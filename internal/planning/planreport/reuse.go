@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -41,7 +42,7 @@ type Reuse struct {
 
 // Reason is why some trials run.
 type Reason struct {
-	Reason     string   `json:"reason" jsonschema:"enum=new,enum=task,enum=files,enum=agent,enum=model,enum=settings,enum=judge,enum=environment,enum=harbor_version"`
+	Reason     string   `json:"reason" jsonschema:"enum=new,enum=task,enum=files,enum=agent,enum=agent_unknown,enum=model,enum=settings,enum=judge,enum=environment,enum=harbor_version"`
 	TrialCount int      `json:"trial_count"`
 	Tasks      []string `json:"tasks"`
 }
@@ -50,7 +51,8 @@ const reasonNew = "new"
 
 var reasonTexts = map[string]string{
 	reasonNew: "no finished trial matches", "task": "the task changed", "files": "other files or modes of the task changed",
-	"agent": "the agent differs", "model": "the model differs", "settings": "Harbor's settings differ", "judge": "the judge differs",
+	"agent_unknown": "the agent's class has neither a source nor a revision",
+	"agent":         "the agent differs", "model": "the model differs", "settings": "Harbor's settings differ", "judge": "the judge differs",
 	"environment": "the environment differs", "harbor_version": "Harbor's version differs",
 }
 
@@ -64,7 +66,7 @@ func differences(offered, planned plan.TrialKey, source string) (parts []string)
 		{"files", offered.Task == planned.Task && offered.Files != planned.Files && offered.Files != source},
 		{"agent", offered.Agent != planned.Agent}, {"model", offered.Model != planned.Model}, {"settings", offered.Settings != planned.Settings},
 		{"judge", offered.Judge != planned.Judge}, {"environment", offered.Environment != planned.Environment},
-		{"harbor_version", planned.HarborVersion != "" && offered.HarborVersion != planned.HarborVersion},
+		{"harbor_version", offered.HarborVersion == "" || planned.HarborVersion != "" && offered.HarborVersion != planned.HarborVersion},
 	} {
 		if part.differs {
 			parts = append(parts, part.name)
@@ -95,13 +97,12 @@ func explainReuse(run *plan.Run, offered []plan.Reusable, environment string) *R
 		if carried[id] {
 			continue
 		}
-		var closest []string
+		reason, fewest := reasonNew, math.MaxInt
 		for _, key := range unused[attempt{trial.Key.TaskName, trial.Key.Attempt}] {
-			if parts := differences(*key, trial.Key, run.Lock.DatasetDigest); closest == nil || len(parts) > 0 && len(parts) < len(closest) {
-				closest = parts
+			if parts := differences(*key, trial.Key, run.Lock.DatasetDigest); len(parts) < fewest {
+				reason, fewest = append(parts, "agent_unknown")[0], len(parts) // nothing else keeps an equal key from serving
 			}
 		}
-		reason := append(closest, reasonNew)[0]
 		tasks[reason] = append(tasks[reason], trial.Key.TaskName)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(tasks)) {

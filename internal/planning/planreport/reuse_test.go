@@ -54,6 +54,14 @@ func TestReportSaysWhyTrialsRun(t *testing.T) {
 	}
 }
 
+func TestReportNamesAnAgentOfUnknownCode(t *testing.T) {
+	r := request(t, "a", sample.Oracle, "matrix.agents.0.import_path: 'my:Agent'")
+	r.Options.Reuse = finished(t, r, "old")
+	if got := planned(t, r).ReuseLines(); len(got) != 2 || !strings.Contains(got[1], "neither a source nor a revision") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestApprovalCoversReuse(t *testing.T) {
 	r := withFiles(request(t, "a b", sample.Oracle), "")
 	old, other := finished(t, r, "old"), finished(t, r, "other")
@@ -91,6 +99,7 @@ func TestModelWarnings(t *testing.T) {
 	r = warned("terminus-2", "openai/m", "execution.budget.max_tokens: 5000")
 	r.Tasks.Tasks[0].Variables = []harbor.Variable{{Name: "OPENAI_API_KEY"}, {Name: "GH_TOKEN"}, {Name: "PATH"}, {Name: "X", OracleOnly: true}}
 	expectWarnings(t, r, "no Git credential", "the broker's stand-in")
+	expect(t, planned(t, r).Refusal(Launching), "no Git credential", "the broker's stand-in")
 	if report := string(planned(t, r).Report()); !strings.Contains(report, "OPENAI_API_KEY goes to api.openai.com, through the broker\nbudget       5,000 tokens\n") {
 		t.Errorf("got\n%s", report)
 	}

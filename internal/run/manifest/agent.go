@@ -60,6 +60,10 @@ func (a *Agent) Version() string {
 	return a.Revision
 }
 
+// Identified reports whether the manifest tells one state of the agent's code from another.
+// It does not for a class that is imported from the machine and has no revision.
+func (a *Agent) Identified() bool { return a.ImportPath == "" || a.Source != nil || a.Revision != "" }
+
 var pinnedSkill = regexp.MustCompile(`^https://github\.com/[\w.-]+/[\w.-]+/tree/[0-9a-f]{40}(/\S+)?$`)
 
 // SkillPaths returns the skills as Harbor's config takes them. dir is where the agent's folder was extracted.

@@ -64,7 +64,8 @@ var rules = map[string]string{
 		matrix.agents.0.kwargs: {} => a manifest has that in parameters
 		matrix.agents.0.mcp_servers: [{name: a, transport: stdio}] => command is required
 		matrix.agents.0.mcp_servers: [{name: a, url: b, headers: {Authorization: c}}] => secret_in_manifest
-		matrix.agents.0.mcp_servers: [{name: a, url: b, headers: {Authorization: 'Bearer ${C}'}}]
+		matrix.agents.0.mcp_servers: [{name: a, url: b, headers: {Authorization: 'Bearer ${C}'}}] => variable_missing
+		matrix.agents.0.mcp_servers: [{name: a, url: b, headers: {Authorization: 'Bearer ${C}'}}] & matrix.agents.0.secrets: [C]
 		matrix.models: [anthropic/claude, {name: openai/m, base_url: 'http://localhost:8000/v1'}, {name: acme/x, api_key_name: ACME}]
 		matrix.models: [antropic/claude] => did you mean anthropic?
 		matrix.models: [gpt-5] => write provider/name

@@ -25,6 +25,9 @@ func IsGitCredential(name string) bool {
 // reference is a value that Harbor fills in from its own environment.
 var reference = regexp.MustCompile(`^\$\{([^}:]+)(:-.*)?\}$`)
 
+// embeddedReference is one within the header of an MCP server.
+var embeddedReference = regexp.MustCompile(`\$\{[^}]+\}`)
+
 // Reference returns the variable that a value of env reads, or "", and whether it has a default.
 func Reference(value string) (name string, hasDefault bool) {
 	if found := reference.FindStringSubmatch(value); found != nil {
@@ -128,11 +131,20 @@ func (m *Manifest) checkCellVariables(cell Cell, blocks []*strictyaml.Field) {
 		rejectRedirects(agent, b)
 	}
 	supplied := slices.Concat(secrets, b.KeyVariables, b.URLVariables, slices.Collect(maps.Keys(plain)))
+	demand := func(f *strictyaml.Field, value string) {
+		if name, hasDefault := Reference(value); name != "" && !hasDefault && !slices.Contains(supplied, name) {
+			f.Record("variable_missing", "reads ${%s}, which the run does not supply", name).WithHint("%s", SupplyHint(name))
+		}
+	}
 	for _, block := range blocks {
 		for variable := range block.Key("env").Children() {
-			if name, hasDefault := Reference(variable.Text()); name != "" && !hasDefault && !slices.Contains(supplied, name) {
-				variable.Record("variable_missing", "reads ${%s}, which the run does not supply", name).WithHint("%s", SupplyHint(name))
-			}
+			demand(variable, variable.Text())
+		}
+	}
+	supplied = slices.AppendSeq(supplied, maps.Keys(cell.Agent.Env))
+	for server := range blocks[len(blocks)-1].Key("mcp_servers").Children() {
+		for header := range server.Key("headers").Children() {
+			demand(header, embeddedReference.FindString(header.Text()))
 		}
 	}
 }
