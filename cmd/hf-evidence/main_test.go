@@ -16,7 +16,7 @@ import (
 )
 
 func TestScripts(t *testing.T) {
-	clitest.Scripts(t, testscript.Params{Cmds: evidencetest.Commands}, "hf-evidence")
+	clitest.Scripts(t, testscript.Params{Cmds: evidencetest.Commands}, "hf-evidence", "hf-gate")
 }
 
 // protocol narrows the schema of a context to the common fields and its own, some of which have one value.

@@ -79,7 +79,7 @@ func (j *judgement) checkTerms() {
 		j.need(s.context.Environment.IsKnown(), environmentMismatch, "the %s does not say where its tasks ran", s.name)
 	}
 	for _, name := range b.Settings.Differing(c.Settings) {
-		j.need(false, "EVALUATION_SETTINGS_MISMATCH", "%s is %s in the baseline and %s in the candidate", name, b.Settings.Show(name), c.Settings.Show(name))
+		j.need(false, "EVALUATION_SETTINGS_MISMATCH", "%s is %s in the baseline and %s in the candidate", identity.DescribeSetting(name), b.Settings.Show(name), c.Settings.Show(name))
 	}
 }
 

@@ -31,7 +31,7 @@ type Comparison struct {
 // ComparedSide is one of the two runs.
 type ComparedSide struct {
 	Run
-	// Score is over the tasks that are paired.
+	// Score is the mean over the paired tasks, so the two differ by the paired difference.
 	Score    evidence.Estimate `json:"score"`
 	OwnTasks int               `json:"n_own_tasks"`
 }
@@ -50,7 +50,7 @@ func Compare(baseline, candidate *evidence.Summary, metric string) *Comparison {
 	allBefore, allAfter := baseline.Scores(metric), candidate.Scores(metric)
 	for name, theirName := range c.Pairs {
 		if allBefore[name] != nil && allAfter[theirName] != nil {
-			before[name], after[name] = allBefore[name], allAfter[theirName]
+			before[name], after[name] = []float64{evidence.Mean(allBefore[name])}, []float64{evidence.Mean(allAfter[theirName])}
 		}
 	}
 	c.Difference = j.difference(metric, before, after)

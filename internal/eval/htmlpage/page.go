@@ -69,7 +69,20 @@ func (p *page) lines(lines ...string) {
 
 func (p *page) aside(text string) { p.printf(`<p class="faint">%s</p>`, text) }
 
-// table adds nothing, not even its heading, if there are no rows. No one table takes more than a tenth of the page.
+// folded is [page.table] for one that may be long, and then opens on a click.
+func (p *page) folded(heading string, rows render.Rows) {
+	const short = 10
+	if len(rows.Cells) <= short {
+		p.table(heading, rows)
+		return
+	}
+	p.heading(heading)
+	p.printf("<details><summary>%d rows</summary>", len(rows.Cells)+rows.Omitted)
+	p.table("", rows)
+	p.printf("</details>")
+}
+
+// table adds nothing, not even its heading, if there are no rows. No one table takes more than a twentieth of the page.
 func (p *page) table(heading string, rows render.Rows) {
 	if len(rows.Cells) == 0 {
 		return
@@ -77,7 +90,7 @@ func (p *page) table(heading string, rows render.Rows) {
 	if heading != "" {
 		p.heading(heading)
 	}
-	end, shown := p.out.Len()+MaxBytes/10, 0
+	end, shown := p.out.Len()+MaxBytes/20, 0
 	p.printf(`<div class="scroll"><table><thead><tr>`)
 	for _, name := range rows.Header {
 		p.printf("<th>%s", name)

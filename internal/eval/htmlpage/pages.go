@@ -31,7 +31,7 @@ func Summary(s *evidence.Summary) []byte {
 	p.table("Exceptions", render.Exceptions(figures.Activity, plain))
 	p.table("Usage", render.Usage(figures.Activity))
 	p.scatter(plain(metric), "Each ring is a task.", taskPoints(s, metric, func(string) bool { return true }))
-	p.table("Trials that went wrong", troubledTrials(s))
+	p.folded("Trials that went wrong", troubledTrials(s))
 
 	m := newMarker(metric, s)
 	marks := m.byTask(s)
@@ -66,8 +66,8 @@ func troubledTrials(s *evidence.Summary) render.Rows {
 
 // Comparison returns the page of two runs.
 func Comparison(c *gate.Comparison, baseline, candidate *evidence.Summary) []byte {
-	p, metric := newPage(plain(render.Side(c.Candidate.Run))+" against "+plain(render.Side(c.Baseline.Run))), plain(c.Metric)
-	p.lines(render.SharedTasks(c))
+	p, metric := newPage("Comparison on "+plain(candidate.Context.Dataset.ID)), plain(c.Metric)
+	p.lines("Baseline: "+plain(render.Side(c.Baseline.Run))+".", "Candidate: "+plain(render.Side(c.Candidate.Run))+".", render.SharedTasks(c))
 	if !c.Comparable {
 		p.printf(`<p class="alarm">%s</p>`, render.NotComparable)
 	}
@@ -84,6 +84,7 @@ func Comparison(c *gate.Comparison, baseline, candidate *evidence.Summary) []byt
 	p.heading("Difference")
 	p.lines(render.PairedDifference(metric, c.Difference))
 	p.means(labelledMean{"Candidate less baseline", c.Paired})
+	p.folded("Tasks that flipped", render.Changes(c.Difference, plain))
 	p.table("Exceptions", render.BothExceptions(c.Baseline.Activity, c.Candidate.Activity, plain))
 	p.table("Usage", render.BothUsage(c.Baseline.Activity, c.Candidate.Activity))
 	paired := map[string]bool{}
@@ -93,13 +94,14 @@ func Comparison(c *gate.Comparison, baseline, candidate *evidence.Summary) []byt
 	p.scatter(metric, "Each mark is a task: a ring for the baseline, a cross for the candidate.",
 		taskPoints(baseline, c.Metric, func(task string) bool { return c.Pairs[task] != "" }),
 		taskPoints(candidate, c.Metric, func(task string) bool { return paired[task] }))
-	p.table("The candidate's trials that went wrong", troubledTrials(candidate))
+	p.folded("The baseline's trials that went wrong", troubledTrials(baseline))
+	p.folded("The candidate's trials that went wrong", troubledTrials(candidate))
 
 	m := newMarker(c.Metric, baseline, candidate)
 	before, after := m.byTask(baseline), m.byTask(candidate)
 	var rows []gridRow
 	for _, task := range byChange(c, baseline.Scores(c.Metric), candidate.Scores(c.Metric)) {
-		rows = append(rows, gridRow{before[task] + "→" + after[c.Pairs[task]], task})
+		rows = append(rows, gridRow{before[task] + " → " + after[c.Pairs[task]], task})
 	}
 	p.grid(m, "Baseline → candidate. Tasks that got worse come first, then those that got better, then the rest.", rows)
 	return p.out.Bytes()
@@ -146,7 +148,7 @@ func Jobs(dir string, jobs []collect.Listing) []byte {
 	}
 	p.heading("Mean score")
 	p.means(means...)
-	p.scatter("Score", "Each ring is a job.", points)
+	p.scatter("score", "Each ring is a job.", points)
 	p.table("All jobs", render.JobRows(jobs, plain))
 	return p.out.Bytes()
 }

@@ -98,7 +98,7 @@ const (
 
 // scatter plots score against cost: the first series as rings, and a second as crosses.
 func (p *page) scatter(metric, caption string, series ...[]point) {
-	p.heading(metric + " against cost")
+	p.heading("Mean " + metric + " against cost")
 	var costs, scores []float64
 	for _, at := range slices.Concat(series...) {
 		costs, scores = append(costs, at.cost), append(scores, at.score)

@@ -42,6 +42,14 @@ func (s Settings) SetFields(prefix string, v any) {
 	}
 }
 
+// DescribeSetting names a setting for people.
+func DescribeSetting(name string) string {
+	if name == recordedPrefix+RoleIntegration {
+		return name + " (Harbor's timeout multipliers)"
+	}
+	return name
+}
+
 // Show spells a setting for people.
 func (s Settings) Show(name string) string {
 	const shortDigest = len(canonical.DigestPrefix) + 8

@@ -43,8 +43,8 @@ func Report(r *gate.Report, format string) []byte {
 // Comparison tells which tasks two runs share and how their terms differ, and then the figures.
 func Comparison(c *gate.Comparison, format string) []byte {
 	p := NewPage(format)
-	p.Heading("%s against %s", p.Name(Side(c.Candidate.Run)), p.Name(Side(c.Baseline.Run)))
-	p.Line("%s", SharedTasks(c))
+	p.Heading("Comparison of %s", p.Name(c.Metric))
+	p.Line("Baseline: %s.\nCandidate: %s.\n%s", p.Name(Side(c.Baseline.Run)), p.Name(Side(c.Candidate.Run)), SharedTasks(c))
 	if !c.Comparable {
 		p.Line(NotComparable)
 	}
@@ -96,14 +96,19 @@ func (p *Page) difference(metric string, d gate.Difference, baseline, candidate 
 	if sentence := PairedDifference(p.Name(metric), d); sentence != "" {
 		p.Line("%s", sentence)
 	}
-	tasks := Rows{Header: []string{"Task", "Baseline", "Candidate", "Change"}}
-	for _, c := range slices.Concat(d.Regressed, d.Improved) {
-		tasks.Add(p.Name(c.Task), Number(&c.Baseline), Number(&c.Candidate), Signed(c.Delta))
-	}
-	tasks.Omitted = d.RegressedTasks + d.ImprovedTasks - len(tasks.Cells)
-	p.Add(tasks)
+	p.Add(Changes(d, p.Name))
 	p.Add(BothExceptions(baseline.Activity, candidate.Activity, p.Name))
 	p.Add(BothUsage(baseline.Activity, candidate.Activity))
+}
+
+// Changes returns the table of the tasks that moved, those that got worse first.
+func Changes(d gate.Difference, name Quote) Rows {
+	rows := Rows{Header: []string{"Task", "Baseline", "Candidate", "Change"}}
+	for _, c := range slices.Concat(d.Regressed, d.Improved) {
+		rows.Add(name(c.Task), Number(&c.Baseline), Number(&c.Candidate), Signed(c.Delta))
+	}
+	rows.Omitted = d.RegressedTasks + d.ImprovedTasks - len(rows.Cells)
+	return rows
 }
 
 // BothExceptions returns the table of two runs' exceptions by type.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,6 +86,8 @@ type Job struct {
 	Version, Model, Environment string // by default 1.0, openai/small and docker
 	Attempts                    int
 	Trials                      []Trial
+	// Settings is laid over the sections of each trial's lock and config.
+	Settings map[string]map[string]any
 }
 
 // Trial is one folder of a [Job].
@@ -107,6 +110,12 @@ func (j Job) Write(dir string) error {
 		lock := object{
 			"schema_version": 2, "task": object{"name": t.Task, "type": "local", "digest": TaskDigest(t.Task), "source": "bench", "path": "/data/bench/" + t.Task},
 			"agent": object{"name": agent, "model_name": cmp.Or(j.Model, "openai/small")}, "environment": object{"type": cmp.Or(j.Environment, "docker")},
+		}
+		for name, settings := range j.Settings {
+			section, _ := lock[name].(object)
+			section = maps.Collect(maps.All(section))
+			maps.Copy(section, settings)
+			lock[name] = section
 		}
 		result := object{
 			"id": fmt.Sprintf("00000000-0000-4000-8000-%012d", i), "task_name": "acme/" + t.Task, "trial_name": j.Name(i),

@@ -1,18 +1,29 @@
 package evidencetest
 
 import (
+	"encoding/json"
+	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/rogpeppe/go-internal/txtar"
 )
 
 // Commands gives a script a way to write a Harbor job:
 //
-//	job DIR [-version=V] [-model=M] [-environment=E] [-attempts=N] [AGENT@]TASK=REWARDS[!TYPE: MESSAGE]...
+//	job DIR [-version=V] [-model=M] [-environment=E] [-attempts=N] [-set=JSON] [AGENT@]TASK=REWARDS[!TYPE: MESSAGE]...
 //
-// REWARDS is a JSON object, one value for the reward, or nothing.
-var Commands = map[string]func(*testscript.TestScript, bool, []string){"job": writeJob}
+// REWARDS is a JSON object, one value for the reward, or nothing. Or it can unpack one from the package's testdata:
+//
+//	unpack DIR ARCHIVE
+var Commands = map[string]func(*testscript.TestScript, bool, []string){"job": writeJob, "unpack": unpack}
+
+func unpack(ts *testscript.TestScript, _ bool, args []string) {
+	archive, err := txtar.ParseFile(filepath.Join("testdata", args[2]))
+	ts.Check(err)
+	ts.Check(txtar.Write(archive, ts.MkAbs(args[1])))
+}
 
 func writeJob(ts *testscript.TestScript, _ bool, args []string) {
 	var j Job
@@ -24,6 +35,8 @@ func writeJob(ts *testscript.TestScript, _ bool, args []string) {
 			j.Model = value
 		case "-environment":
 			j.Environment = value
+		case "-set":
+			ts.Check(json.Unmarshal([]byte(value), &j.Settings))
 		case "-attempts":
 			j.Attempts, _ = strconv.Atoi(value)
 		default:

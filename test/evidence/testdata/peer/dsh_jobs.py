@@ -26,7 +26,7 @@ POLICY = Path("policies/promotion.json")
 # The answer is "QUALITY ERRORS", where either may be "-" to abstain.
 EVALUATOR = """
 def build_input(context):
-    return {"schema_version": 2, "protocol": "evaluation-input/v2", "answer": open("/app/answer").read().split()}
+    return {"schema_version": 2, "protocol": "evaluation-input/v2", "answer": open("/app/answer").read().split()[:2]}
 
 def evaluate(payload):
     scores = [None if word == "-" else float(word) for word in payload["answer"]]
@@ -117,7 +117,7 @@ async def jobs():
     await run("worse", "0 0", v1)
     await run("abstains", "0.5 -", v1)
     await run("unscored", "- 0", v1)
-    await run("crashes", "crash", v1)
+    await run("crashes", "1 0 crash", v1)
     await run("unchanged", "1 0", v1, version="base")
     await run("product", "1 0", v1, product="other")
     await run("model", "1 0", v1, model="large")
@@ -151,7 +151,7 @@ def pairs():
         "default": {},
         "tenth": {"min_improvement": 0.1},
         "few-errors": {"non_regression": ["errors"]},
-        "minimum": {"minimums": {"quality": 0.9}},
+        "minimum": {"minimums": {"reward": 0.9}},
         "diagnostic": {"diagnostic_only": True},
         "docker": {"execution_environment": {"strategy": "docker-required", "require_image_identity": False}},
     }

@@ -13,7 +13,7 @@ from harbor.environments.base import BaseEnvironment, ExecResult
 
 
 class Agent(BaseAgent):
-    """Writes its answer to /app/answer, or crashes if that is "crash". A dict has the answer to each instruction."""
+    """Writes its answer to /app/answer, and then crashes if that or its instruction says "crash". A dict has the answer to each instruction."""
 
     def __init__(self, *args, answer="1", **kwargs):
         super().__init__(*args, **kwargs)
@@ -33,7 +33,7 @@ class Agent(BaseAgent):
         context.n_input_tokens, context.n_cache_tokens, context.n_output_tokens, context.cost_usd = 1000, 200, 50, 0.25
         answer = self._answer[instruction.strip()] if isinstance(self._answer, dict) else self._answer
         await environment.exec(f"echo '{answer}' > /app/answer")
-        if "crash" in (instruction.strip(), answer):
+        if "crash" in instruction + answer:
             from harbor.agents.installed import base
 
             raise getattr(base, "NonZeroAgentExitCodeError", RuntimeError)("the agent exited with 1")
