@@ -14,19 +14,19 @@ can_run() { echo "{\"environment\": \"$1\"}" | hf-harbor doctor - >/dev/null; }
 
 mkdir -p "$dir"
 cp -R "$examples/demo.yaml" "$examples/tasks" "$dir"
-load_only=''
+load_only='' expected=--min-reward=1
 if can_run docker; then
 	echo 'Docker answers, so each trial runs in a container.'
 elif can_run host; then
 	echo 'Docker is not available, so each trial runs in the host environment.'
 	printf 'execution:\n  environment: host\n' >>"$manifest"
 else
-	load_only=--load-only
+	load_only=--load-only expected=''
 fi
 
 show hf-run plan "$manifest" ${load_only:+"$load_only"}
 show hf-run submit "$manifest" ${load_only:+"$load_only"}
-show hf-run wait latest || { show hf-run logs latest && exit 1; }
+show hf-run wait latest ${expected:+"$expected"} || { show hf-run logs latest && exit 1; }
 show hf-run fetch latest "$dir/results"
 
 if [ -z "$load_only" ]; then

@@ -67,7 +67,8 @@ type trial struct {
 		Type    string `json:"exception_type"`
 		Message string `json:"exception_message"`
 	} `json:"exception_info"`
-	Steps []trial `json:"step_results"`
+	Steps       []trial `json:"step_results"`
+	RewardValid *bool   `json:"reward_valid"` // from 0.26
 }
 
 func readTrial(t *testing.T, name string) trial {

@@ -60,7 +60,7 @@ class HostEnvironment(BaseEnvironment):
         with theirs, tempfile.TemporaryFile() as complaints:
             self._server = await asyncio.create_subprocess_exec(
                 sys.executable, "-I", "-S", sandbox.__file__,
-                stdin=theirs, stdout=complaints, stderr=complaints, env={}, start_new_session=True,
+                stdin=theirs.fileno(), stdout=complaints, stderr=complaints, env={}, start_new_session=True,
             )  # fmt: skip
             theirs.close()
             if not await asyncio.get_running_loop().sock_recv(self._control, 16):
@@ -73,15 +73,14 @@ class HostEnvironment(BaseEnvironment):
 
     def _layout(self) -> sandbox.Layout:
         task = next((path for path in self.environment_dir.resolve().parents if (path / "task.toml").exists()), self.environment_dir)
-        homes = [Path.home(), *(user.pw_dir for user in lookup_user())]
-        private = [*homes, task.parent, self.trial_paths.trial_dir.parent, tempfile.gettempdir()]
+        private: list[str | Path] = [Path.home(), *account_home(), task.parent, self.trial_paths.trial_dir.parent, tempfile.gettempdir()]
         private += filter(None, os.environ.get("HFPIPE_HOST_HIDE", "").split(os.pathsep))
         resolver = os.path.realpath("/etc/resolv.conf")  # often a symlink into /run
-        mounts = getattr(self, "_host_mounts", self._mounts)  # Harbor 0.22 has only the second
+        mounts = self._host_mounts if hasattr(self, "_host_mounts") else self._mounts  # Harbor 0.22 has only the second
         return {
             "root": os.path.realpath(self._root.name),
             "system": SYSTEM + ([] if below_system(resolver) else [resolver]),
-            "hidden": sorted(path for path in map(os.path.realpath, private) if below_system(path)),
+            "hidden": sorted(filter(below_system, (os.path.realpath(path) for path in private))),
             "exposed": self._exposed,
             "binds": [(mount["source"], mount["target"], bool(mount.get("read_only"))) for mount in mounts],
             "offline": self._network_disabled,
@@ -117,7 +116,7 @@ class HostEnvironment(BaseEnvironment):
         with ours:
             with theirs, tempfile.TemporaryFile(buffering=0) as request:
                 request.write(json.dumps({"argv": ["bash", "-c", command], "cwd": cwd, "env": env}).encode())
-                socket.send_fds(self._control, [b"."], [file.fileno() for file in (request, *streams, theirs)])
+                socket.send_fds(self._control, [b"."], [request.fileno(), *(stream.fileno() for stream in streams), theirs.fileno()])
             ours.setblocking(False)
             status = await asyncio.get_running_loop().sock_recv(ours, 16)
         if not status:
@@ -163,13 +162,13 @@ def below_system(path: str) -> bool:
     return (path + "/").startswith(tuple(top + "/" for top in SYSTEM))
 
 
-def lookup_user() -> list[pwd.struct_passwd]:
-    """Return the user's account, unless it has none or its home is a folder of programs, as a daemon's is."""
+def account_home() -> list[str]:
+    """Return the home of the user's account, unless there is none or it is a folder of programs, as a daemon's is."""
     try:
-        user = pwd.getpwuid(os.getuid())
+        home = pwd.getpwuid(os.getuid()).pw_dir
     except KeyError:
         return []
-    return [] if user.pw_dir in SYSTEM_PATH.split(":") else [user]
+    return [] if home in SYSTEM_PATH.split(":") else [home]
 
 
 def search_path() -> str:

@@ -9,6 +9,7 @@ The server stays outside the new pid namespace, so a task can neither see it nor
 
 import contextlib
 import ctypes
+import errno
 import json
 import os
 import re
@@ -55,9 +56,13 @@ def bind(source: str, target: str, read_only: bool) -> None:
         os.close(os.open(target, os.O_CREAT))
     mount(source, target, flags=MS_BIND | MS_REC)
     for point in mount_points(target) if read_only else []:
-        if os.path.exists(point):  # a mount out of the user's reach is out of the task's too
+        try:
             locked = os.statvfs(point).f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC)
             mount("", point, flags=MS_REMOUNT | MS_BIND | MS_RDONLY | locked)
+        except OSError as error:
+            # A mount that is covered, or that the user may not enter, is out of the task's reach too.
+            if point == target or error.errno not in (errno.EINVAL, errno.ENOENT, errno.EACCES):
+                raise
 
 
 def mount_points(top: str) -> set[str]:
@@ -165,16 +170,16 @@ def serve(control: socket.socket) -> None:
     running: dict[socket.socket, subprocess.Popen[bytes]] = {}
     control.send(b"ready")
     while True:
-        readable, _, _ = select.select([control, child_ended, *running], [], [])
+        readable, _, _ = select.select([child_ended, *(end.fileno() for end in (control, *running))], [], [])
         if child_ended in readable:
             os.read(child_ended, 4096)
         for reply, command in list(running.items()):
-            if reply in readable and command.poll() is None:
+            if reply.fileno() in readable and command.poll() is None:
                 os.killpg(command.pid, signal.SIGKILL)
                 command.wait()
             if command.poll() is not None:
                 answer(reply, running.pop(reply).returncode)
-        if control in readable:
+        if control.fileno() in readable:
             _, files, _, _ = socket.recv_fds(control, 1, 5)
             if not files:
                 return

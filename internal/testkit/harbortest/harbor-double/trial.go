@@ -171,12 +171,12 @@ func (t *trial) writeFiles() error {
 	}
 	for _, prefix := range prefixes {
 		files[prefix+"agent/"+t.agentName()+".txt"] = said
-		files[prefix+"verifier/test-stdout.txt"] = said
 		files[prefix+"artifacts/manifest.json"] = "[]"
 		for _, artifact := range t.job.config.Artifacts {
 			files[prefix+"artifacts/"+artifact.Destination+"/answer.txt"] = said
 		}
 		if t.reward != nil {
+			files[prefix+"verifier/test-stdout.txt"] = said
 			files[prefix+"verifier/reward.txt"] = fmt.Sprintln(*t.reward)
 		}
 	}
@@ -231,7 +231,9 @@ func (t *trial) writeResult() error {
 		steps = append(steps, t.outcome(t.stepException))
 		steps[len(steps)-1]["step_name"] = "last"
 	}
-	result["step_results"] = steps
+	if result["step_results"] = steps; len(t.task.toml.Steps) > 0 {
+		result["agent_result"] = nil
+	}
 	data, err := json.MarshalIndent(result, "", "    ")
 	if t.fires(control.CutJSON) {
 		data = data[:len(data)/2]
