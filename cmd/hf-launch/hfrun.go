@@ -75,8 +75,6 @@ type hfRun struct {
 	Args   []string `arg:"" optional:"" sep:"none"`
 }
 
-type describeRun = hfRun
-
 func (c *hfRun) Run() error {
 	var grammar runGrammar
 	grammar.Submit.Plugins, grammar.Doctor.Plugins = targetFlags(), targetFlags()

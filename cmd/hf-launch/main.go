@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/alecthomas/kong"
-
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/eval/tries"
 	"github.com/hfpipe/hfpipe/internal/launch/launcher"
@@ -22,10 +20,13 @@ type commands struct {
 	Check  check  `cmd:"" help:"Check the requests, the secrets, the store and the target, and write nothing."`
 	Doctor doctor `cmd:"" help:"Say whether a local or SSH machine can run a Job, and how to mend what it lacks."`
 	runCommands
-	IDs       ids        `cmd:"" hidden:"" name:"ids"`
-	Supervise supervisor `cmd:"" hidden:""`
-	hfRunCommand
-	kong.Plugins
+
+	// These are for hf-run, shell completion, and the far side of a target.
+	HFRun     hfRun        `cmd:"" hidden:"" name:"hf-run"`
+	IDs       ids          `cmd:"" hidden:"" name:"ids"`
+	Supervise supervisor   `cmd:"" hidden:""`
+	SlurmTask slurmTask    `cmd:"" hidden:"" name:"slurm-task"`
+	SSHHost   hostCommands `cmd:"" hidden:"" name:"ssh-host"`
 }
 
 // runCommands are those that hf-run hands on as they are.
@@ -44,7 +45,7 @@ type runCommands struct {
 }
 
 func main() {
-	c := commands{Plugins: targetCommands()}
+	var c commands
 	c.Start.Plugins, c.Check.Plugins, c.Doctor.Plugins = targetFlags(), targetFlags(), targetFlags()
 	cli.Main(cli.Program{
 		Name:    "hf-launch",

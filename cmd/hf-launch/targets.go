@@ -3,49 +3,38 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"strings"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/launch"
+	"github.com/hfpipe/hfpipe/internal/launch/hftarget"
+	"github.com/hfpipe/hfpipe/internal/launch/local"
+	"github.com/hfpipe/hfpipe/internal/launch/slurm"
+	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshtarget"
 	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// targetKind is what one kind of target adds to hf-launch. Only open is required.
-type targetKind struct {
+var (
+	slurmFlags slurm.Flags
+	sshFlags   sshtarget.Flags
+)
+
+// targets has an entry for each of [targetkind.All].
+var targets = map[targetkind.Kind]struct {
 	open launch.Opener
-	// flags points to a kong grammar for the commands that take a target.
-	flags any
-	// options turns the parsed flags into the record's options. It returns nil if none was given.
+	// options, if the target has flags, turns them into the record's options. It returns nil if none was given.
 	options func(env *cli.Env) (json.RawMessage, error)
-	// commands points to a kong grammar of hidden subcommands.
-	commands any
-}
-
-// targets has an entry for each of [targetkind.All], from the init function of that target's file.
-var targets = map[string]targetKind{}
-
-func kindOf(target string) string {
-	kind, _, _ := strings.Cut(target, "://")
-	return kind
+}{
+	targetkind.Local: {open: local.Open},
+	targetkind.Hub:   {open: hftarget.Open},
+	targetkind.Slurm: {slurm.Open, func(*cli.Env) (json.RawMessage, error) { return slurmFlags.Options() }},
+	targetkind.SSH:   {sshtarget.Open, func(env *cli.Env) (json.RawMessage, error) { return sshFlags.Options(env.ReadText) }},
 }
 
 // targetFlags returns the flags of every kind of target.
-func targetFlags() kong.Plugins { return plugins(func(t targetKind) any { return t.flags }) }
-
-// targetCommands returns the hidden commands of every kind of target.
-func targetCommands() kong.Plugins { return plugins(func(t targetKind) any { return t.commands }) }
-
-func plugins(pick func(targetKind) any) (all kong.Plugins) {
-	for _, kind := range targetkind.All {
-		if grammar := pick(targets[string(kind)]); grammar != nil {
-			all = append(all, grammar)
-		}
-	}
-	return all
-}
+func targetFlags() kong.Plugins { return kong.Plugins{&slurmFlags, &sshFlags} }
 
 // ownOptions returns the record's options for a target. It refuses the flags of another kind, which would be dropped in silence.
 func ownOptions(env *cli.Env, target string) (own json.RawMessage, _ error) {
@@ -54,7 +43,7 @@ func ownOptions(env *cli.Env, target string) (own json.RawMessage, _ error) {
 		return nil, err
 	}
 	for _, kind := range targetkind.All {
-		read := targets[string(kind)].options
+		read := targets[kind].options
 		if read == nil {
 			continue
 		}
@@ -76,5 +65,5 @@ func openTarget(ctx context.Context, run *launch.Run) (launch.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return targets[string(kind)].open(ctx, run)
+	return targets[kind].open(ctx, run)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -36,14 +37,14 @@ type Target struct {
 	private  bool // both buckets exist, and were proved private by this process
 }
 
-// New returns the target of a run, on the Hub and with the token that the environment names. It sends nothing yet.
-func New(run *launch.Run, getenv func(string) string) (_ *Target, err error) {
+// Open is a [launch.Opener], for the Hub and the token that the environment names.
+func Open(_ context.Context, run *launch.Run) (_ launch.Target, err error) {
 	t, first := &Target{run: run}, run.Requests[0]
 	if t.storeID, err = bucketstore.ParseLocation(run.Store.URI("")); err != nil {
 		return nil, fault.Usage("a Hugging Face Job can mount only a Bucket, and this store is none").At(run.Store.URI("")).
 			WithHint("give --store %s%s/jobs-artifacts", hub.BucketScheme, first.Namespace)
 	}
-	config, err := hub.FromEnv(getenv)
+	config, err := hub.FromEnv(os.Getenv)
 	if err != nil {
 		return nil, err
 	}

@@ -2,29 +2,37 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
+	"github.com/hfpipe/hfpipe/internal/launch/slurm"
 	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshhost"
-	"github.com/hfpipe/hfpipe/internal/launch/ssh/sshtarget"
+	"github.com/hfpipe/hfpipe/internal/launch/supervise"
 	"github.com/hfpipe/hfpipe/internal/payload/frames"
 	"github.com/hfpipe/hfpipe/internal/remote/delta"
 	"github.com/hfpipe/hfpipe/internal/remote/toolpack"
 )
 
-func init() {
-	flags := new(sshtarget.Flags)
-	targets["ssh"] = targetKind{
-		open:    sshtarget.Open,
-		flags:   flags,
-		options: func(env *cli.Env) (json.RawMessage, error) { return flags.Options(env.ReadText) },
-		commands: &struct {
-			Host hostCommands `cmd:"" hidden:"" name:"ssh-host"`
-		}{},
+// supervisor is the detached process behind a Job on this machine.
+type supervisor struct{}
+
+func (supervisor) Run(ctx context.Context, env *cli.Env) error {
+	return supervise.Serve(ctx, os.Stdin, env.Stdout)
+}
+
+// slurmTask is what the batch script runs on a node.
+type slurmTask struct {
+	Dir string `arg:""`
+}
+
+func (c slurmTask) Run(ctx context.Context) error {
+	succeeded, err := slurm.RunTask(ctx, c.Dir)
+	if err == nil && !succeeded {
+		return cli.ExitCode(1)
 	}
+	return err
 }
 
 // hostCommands are what the toolkit's hf-launch does on an SSH host.
