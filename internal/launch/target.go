@@ -42,7 +42,7 @@ type Scheduler interface {
 	// List returns the Jobs of the run in any order, ended ones too. Jobs of other runs do no harm.
 	List(ctx context.Context) ([]Job, error)
 
-	// Logs copies what a Job has printed to w. With follow it goes on until the Job ends, also through an outage.
+	// Logs copies what a Job has printed to w. With follow it goes on until the Job ends.
 	Logs(ctx context.Context, id string, follow bool, w io.Writer) error
 
 	// Cancel ends a Job. One that has ended is no error.

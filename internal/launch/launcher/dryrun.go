@@ -39,11 +39,16 @@ func (l *Launcher) DryRun(ctx context.Context, s Submission) (*runreport.DryRun,
 	if err != nil {
 		return nil, err
 	}
+	run, err := a.plan(ctx)
+	if err != nil {
+		return nil, err
+	}
 	lock := a.run.Requests[0].SourceLock
 	report := &runreport.DryRun{
 		DryRun: true, RunID: a.run.RunID, PlanDigest: a.run.PlanDigest, SourceLock: lock, SourceLockDigest: lock.Digest(),
 		Target: a.run.Target, Store: s.Store.URI(""), Output: a.target.Output(), Recorded: a.recorded, Toolkit: a.run.Toolkit, Receipt: receipt,
 		Secrets: l.secretUses(a.run.Requests, a.secrets), GitCredentialCheck: "passed", MaxCostUSD: preview.MaxCostUSD,
+		TrialCount: run.Lock.TrialCount(), ReusedCount: len(run.Carried("")),
 	}
 	for _, secret := range report.Secrets {
 		if !secret.Set {
@@ -79,6 +84,9 @@ func (l *Launcher) secretUses(requests []plan.Job, secrets launch.Secrets) []run
 func (a *admission) rehearseNewRun(ctx context.Context) error {
 	for _, f := range faultsOf(a.examine(ctx, rehearsal)) {
 		a.Warn(f)
+	}
+	if err := a.checkCarried(ctx); err != nil {
+		return err
 	}
 	// To read the output of an SSH host, a toolkit would have to be left there.
 	if kind, _ := targetkind.Of(a.run.Target); kind == targetkind.SSH || ctx.Err() != nil {

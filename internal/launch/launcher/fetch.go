@@ -62,7 +62,7 @@ func (h *Handle) Fetch(ctx context.Context, opts FetchOptions) (*runreport.Fetch
 	if err != nil {
 		return nil, err
 	}
-	if status.State != launch.Succeeded {
+	if !status.State.Ended() || status.State != launch.Succeeded && status.Trials.Pending() > 0 {
 		h.Warn(fault.Reject("run_incomplete", "the state of run %s is %s, so these may not be all of its results", h.run.RunID, status.State).
 			WithHint("a later fetch to the same directory adds what is new"))
 	}

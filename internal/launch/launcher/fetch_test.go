@@ -133,7 +133,18 @@ func TestAFetchThatIsCutResumes(t *testing.T) {
 			if !maps.EqualFunc(launchtest.Files(t, dir+"/whole"), launchtest.Files(t, dir+"/cut"), slices.Equal) {
 				t.Error("the resumed fetch differs")
 			}
-			if left, _ := os.ReadDir(dir); len(left) != 2 {
+			random, cuts := rand.New(rand.NewPCG(1, 2)), 0
+			for err = io.ErrUnexpectedEOF; err != nil && cuts < 100; cuts++ {
+				link.received.Store(0)
+				link.budget.Store(random.Int64N(size / 4))
+				if _, err = f.fetch(h, FetchOptions{Dest: dir + "/often"}); err != nil {
+					f.fails(err, "network")
+				}
+			}
+			if cuts < 4 || !maps.EqualFunc(launchtest.Files(t, dir+"/whole"), launchtest.Files(t, dir+"/often"), slices.Equal) {
+				t.Errorf("after %d cuts at seeded points the fetch differs: %v", cuts, err)
+			}
+			if left, _ := os.ReadDir(dir); len(left) != 3 {
 				t.Errorf("beside the results lie %v", left)
 			}
 		})

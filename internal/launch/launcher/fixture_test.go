@@ -99,8 +99,6 @@ func (s *service) Cancel(_ context.Context, id string) error {
 	return nil
 }
 
-func (s *service) ReadOutput(context.Context, string) ([]byte, error) { return nil, nil }
-
 func (s *service) Logs(_ context.Context, id string, _ bool, w io.Writer) error {
 	if s.cutLogs > 0 {
 		s.cutLogs--
@@ -115,12 +113,11 @@ func (s *service) Preview(_ context.Context, requests []plan.Job) (launch.Previe
 	return launch.Preview{Jobs: make([]launch.JobPreview, len(requests))}, nil
 }
 
-func (s *service) Check(context.Context) error               { return nil }
-func (s *service) Arch(context.Context) (string, error)      { return "", nil }
-func (s *service) FetchOutput(context.Context, string) error { return nil }
-func (s *service) Stage(context.Context, []plan.Job) error   { return nil }
-func (s *service) Timing() launch.Timing                     { return s.timing }
-func (s *service) Close() error                              { return nil }
+func (s *service) Check(context.Context) error             { return nil }
+func (s *service) Arch(context.Context) (string, error)    { return "", nil }
+func (s *service) Stage(context.Context, []plan.Job) error { return nil }
+func (s *service) Timing() launch.Timing                   { return s.timing }
+func (s *service) Close() error                            { return nil }
 
 // states lists the Jobs as ID=STATE, in the order of their creation.
 func (s *service) states() string {

@@ -105,7 +105,9 @@ func (q *queueRunner) advance(ctx context.Context, h *Handle, histories []histor
 	}
 	// A cancel removes the queue and then lists the Jobs. So either it has seen these, or the queue is gone by now.
 	if !slices.ContainsFunc(histories, func(h history) bool { return h.next.Attempt > 0 }) {
-		return h.end(ctx, histories, func(history) bool { return true })
+		return h.end(ctx, histories, func(h history) bool {
+			return slices.ContainsFunc(started, func(job launch.Job) bool { return job.ID == h.job().ID })
+		})
 	}
 	return histories, h.cancelLosers(ctx, histories)
 }

@@ -6,40 +6,34 @@ import (
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/launch"
+	"github.com/hfpipe/hfpipe/internal/launch/fetch"
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/launch/runstore"
+	"github.com/hfpipe/hfpipe/internal/results"
+	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 )
 
 // RetryJobs starts the next attempt of each Job that is missing, failed, cancelled or stale, from what the store holds.
-// With failed, the trials that have no score get fresh tries.
+// With failed, the trials that have no score get fresh tries. If there is no such Job, it looks for damaged archives.
 // If some Jobs cannot be retried, it starts the others and returns both their launch and the error.
 func (h *Handle) RetryJobs(ctx context.Context, failed bool) (*runreport.Launch, error) {
 	histories, status, err := h.statusOnceFlushed(ctx)
 	if err != nil {
 		return nil, err
 	}
-	wanted := queuedStarts(histories)
-	var refused fault.List
-	for _, job := range status.Jobs {
-		freshTries := failed && job.Trials.Failed > 0
-		if job.State == launch.Succeeded && !freshTries || !job.State.Ended() && !job.Stale {
-			continue
+	wanted, refused := nextAttempts(histories, status, failed, nil)
+	if len(wanted) == 0 && status.State.Ended() { // only now, since it reads every archive
+		damaged, err := h.damagedJobs(ctx)
+		if err != nil {
+			return nil, err
 		}
-		switch {
-		case job.AttemptsLeft == 0:
-			refused.Add(fault.Reject("attempts_exhausted", "%s has had all of its %d attempts", job.Name, job.Attempt).WithHint("%s", job.WayOn(h.run.RunID)))
-		case job.OnlyFailedTrialsLeft() && !freshTries:
-			refused.Add(fault.Reject("tries_exhausted", "the %d failed trials of %s have had all of their tries", job.Trials.Failed, job.Name).
-				WithHint("%s", job.WayOn(h.run.RunID)))
-		default:
-			wanted[job.Name] = runstore.Start{Attempt: job.Attempt + 1, RetryFailed: failed}
-		}
+		wanted, refused = nextAttempts(histories, status, failed, damaged)
 	}
 	if len(wanted) == 0 {
-		if err := refused.Err(); err != nil {
-			return nil, err
+		if refused != nil {
+			return nil, refused
 		}
 		h.Note("nothing_to_retry", "run %s is %s, and no Job needs another attempt", h.run.RunID, status.State)
 		return h.launch(ctx, histories, nil, nil)
@@ -55,7 +49,51 @@ func (h *Handle) RetryJobs(ctx context.Context, failed bool) (*runreport.Launch,
 	if err != nil {
 		return nil, err
 	}
-	return launched, refused.Err()
+	return launched, refused
+}
+
+// nextAttempts returns the starts that a retry wants, and why it leaves out other Jobs that have not succeeded.
+func nextAttempts(histories []history, status *runreport.Status, failed bool, damaged map[layout.Job]bool) (starts, error) {
+	wanted := queuedStarts(histories)
+	var refused fault.List
+	for i, job := range status.Jobs {
+		redo := failed && job.Trials.Failed > 0 || damaged[placeOf(histories[i].request)]
+		switch {
+		case job.State == launch.Succeeded && !redo || !job.State.Ended() && !job.Stale:
+		case job.AttemptsLeft == 0:
+			refused.Add(fault.Reject("attempts_exhausted", "%s has had all of its %d attempts", job.Name, job.Attempt).WithHint("%s", job.WayOn(status.RunID)))
+		case job.OnlyFailedTrialsLeft() && !redo:
+			refused.Add(fault.Reject("tries_exhausted", "each trial of %s has a score or has had all of its tries", job.Name).WithHint("%s", job.WayOn(status.RunID)))
+		default:
+			wanted[job.Name] = runstore.Start{Attempt: job.Attempt + 1, RetryFailed: failed}
+		}
+	}
+	return wanted, refused.Err()
+}
+
+// damagedJobs returns the Jobs whose archives have lost the files of a try. Their next attempt runs those trials again.
+func (h *Handle) damagedJobs(ctx context.Context) (map[layout.Job]bool, error) {
+	trials, _, err := h.trials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var packed []*layout.Try
+	for _, trial := range trials {
+		for i, try := range trial.Tries {
+			if spanOf(try).Archive != "" {
+				packed = append(packed, &trial.Tries[i])
+			}
+		}
+	}
+	lost, err := results.Check(ctx, fetch.Opener(h.target), packed)
+	damaged := map[layout.Job]bool{}
+	for _, try := range lost {
+		damaged[try.Job] = true
+	}
+	if len(lost) > 0 {
+		h.Note("result_lost", "the files of %d tries are damaged or gone", len(lost))
+	}
+	return damaged, err
 }
 
 // statusOnceFlushed waits for the markers of Jobs that have just ended, so that no Job that has succeeded is paid for again.

@@ -106,6 +106,15 @@ func (h *Handle) openCarried(ctx context.Context) (_ *carry, err error) {
 	return c, nil
 }
 
+// checkCarried fails as [Handle.openCarried] does.
+func (h *Handle) checkCarried(ctx context.Context) error {
+	c, err := h.openCarried(ctx)
+	if err == nil {
+		c.close()
+	}
+	return err
+}
+
 // findReused looks in the new run's store first.
 func (h *Handle) findReused(ctx context.Context, runID string) (*Handle, error) {
 	store, record, err := h.read(ctx, runID, h.run.Store.URI(""))

@@ -65,6 +65,14 @@ func TestTrialsOfAnotherServerAreNotReused(t *testing.T) {
 	f.Env = []string{"HFPIPE_JUDGE_URL=http://127.0.0.1:1"}
 	_, err := f.submit()
 	f.fails(err, "reuse_mismatch")
+	f.fails(f.Check(t.Context(), f.Submission), "reuse_mismatch")
+	_, err = f.DryRun(t.Context(), f.Submission)
+	f.fails(err, "reuse_mismatch")
+
+	f.Env = nil
+	if report, err := f.DryRun(t.Context(), f.Submission); err != nil || report.TrialCount != 6 || report.ReusedCount != 4 {
+		t.Errorf("got %+v, %v", report, err)
+	}
 }
 
 func TestAPlanWhoseReusedTrialsAreGoneStartsNothing(t *testing.T) {

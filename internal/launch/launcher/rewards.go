@@ -39,7 +39,7 @@ func (h *Handle) CheckRewards(ctx context.Context, status *runreport.Status, lea
 		task, why := tasks[name], ""
 		// The mean of equal rewards must not fall below them by rounding.
 		if mean := task.sum / float64(task.planned); task.rewarded < task.planned {
-			why = fmt.Sprintf("%d of its %d trials have no reward", task.planned-task.rewarded, task.planned)
+			why = fmt.Sprintf("no reward in %d of its %d trials", task.planned-task.rewarded, task.planned)
 		} else if mean < least-1e-9 {
 			why = fmt.Sprintf("its reward is %s, below %v", strconv.FormatFloat(mean, 'g', 6, 64), least)
 		}

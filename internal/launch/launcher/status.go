@@ -94,11 +94,12 @@ func (h *Handle) jobStatus(ctx context.Context, s history) (jobStatus, error) {
 		Name: request.Name, ID: job.ID, Attempt: s.attempt(), AttemptsLeft: request.Policy.MaxAttempts - s.attempt(),
 		State: job.State, Reason: job.Reason, Message: job.Message, URL: job.URL, Trials: layout.Counts{Planned: request.TrialCount},
 	}}
-	found, err := h.readAttempt(ctx, &status, s)
-	// Until an attempt has written its first record, the trials stand as the one before it left them.
-	for attempt := s.attempt() - 1; attempt > 0 && !found && err == nil; attempt-- {
+	marked, err := h.readAttempt(ctx, &status, s)
+	// Until an attempt has counted the finished trials, they stand as an earlier one left them.
+	for attempt := s.attempt() - 1; attempt > 0 && !marked && status.Trials.Completed == 0 && err == nil; attempt-- {
 		var beat layout.Heartbeat
-		if beat, found, err = readOutput(ctx, h.target, placeOf(request).Heartbeat(attempt), layout.ParseHeartbeat); found {
+		beat, _, err = readOutput(ctx, h.target, placeOf(request).Heartbeat(attempt), layout.ParseHeartbeat)
+		if beat.Trials.Completed > 0 {
 			status.Trials, status.progress = beat.Trials, beat.Progress
 		}
 	}
@@ -109,8 +110,8 @@ func (h *Handle) jobStatus(ctx context.Context, s history) (jobStatus, error) {
 	return status, err
 }
 
-// readAttempt adds what the latest attempt has written, and reports whether that is anything.
-func (h *Handle) readAttempt(ctx context.Context, status *jobStatus, s history) (bool, error) {
+// readAttempt adds what the latest attempt has written, and reports whether that is its completion marker.
+func (h *Handle) readAttempt(ctx context.Context, status *jobStatus, s history) (marked bool, _ error) {
 	job, place, promised := s.job(), placeOf(s.request), s.request.Command[0] == runstore.Entrypoint
 	if job.State == launch.Missing || job.State == launch.Pending {
 		return false, nil
@@ -141,13 +142,13 @@ func (h *Handle) readAttempt(ctx context.Context, status *jobStatus, s history) 
 		beat.StaleAfterSeconds = s.request.Policy.StaleAfterSeconds
 	}
 	if err != nil || job.State != launch.Running || !found && !promised {
-		return found, err
+		return false, err
 	}
 	if beat.ElapsedSeconds > 0 {
 		status.rate = float64(beat.FinishedNow) / beat.ElapsedSeconds
 	}
 	status.Stale, err = h.isStale(ctx, job, name, beat)
-	return found, err
+	return false, err
 }
 
 // isStale measures by the target's clock, never the operator's. The Job's own clock may be behind the target's,

@@ -23,7 +23,10 @@ func (l *Launcher) Check(ctx context.Context, s Submission) error {
 	if a.recorded {
 		return nil
 	}
-	return a.checkNewRun(ctx)
+	if err := a.checkNewRun(ctx); err != nil {
+		return err
+	}
+	return a.checkCarried(ctx)
 }
 
 // checkNewRun makes the checks of a run that is not recorded yet which need the target's machine or its output.

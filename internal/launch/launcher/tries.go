@@ -135,7 +135,7 @@ func (h *Handle) plannedTrials(ctx context.Context) (map[string]plannedTrial, er
 
 func (h *Handle) foreignOutput(whose string) error {
 	return fault.Reject("foreign_output", "the output of run %s holds the results of %s", h.run.RunID, whose).At(h.target.Output()).
-		WithHint("submit under another id, with --run-id or --rerun; or move those results away")
+		WithHint("submit under another id, with --run-id or --rerun; `hf-run gc --delete --results --grace 0` deletes the results of all deleted runs")
 }
 
 // checkOutputIsFree refuses a new run whose id has led another run's results to its output. Those of the same run are continued.

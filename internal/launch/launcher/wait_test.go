@@ -115,6 +115,27 @@ func TestProgressSumsTheJobs(t *testing.T) {
 	}
 }
 
+func TestARetryShowsTheFinishedTrialsBeforeItHasCountedThem(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	h := f.started()
+	beat := func(attempt, completed int) {
+		f.writeOutput(f.place(1).Heartbeat(attempt), layout.Heartbeat{
+			SchemaVersion: layout.HeartbeatSchema, Time: time.Now(), StaleAfterSeconds: 600, Trials: layout.Counts{Planned: 9, Completed: completed},
+		})
+	}
+	beat(1, 5)
+	f.service.jobs[1].State = launch.Failed
+	_, err := h.RetryJobs(t.Context(), false)
+	f.must(err)
+	for counted, want := range map[int]int{0: 5, 7: 7} {
+		beat(2, counted)
+		if status, err := h.Status(t.Context()); err != nil || status.Trials.Completed != want {
+			t.Errorf("with %d counted: %+v, %v", counted, status, err)
+		}
+	}
+}
+
 func TestEachHintNamesACommandThatWorks(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
@@ -129,7 +150,9 @@ func TestEachHintNamesACommandThatWorks(t *testing.T) {
 		{layout.Counts{Planned: 2, Failed: 2}, "--reuse run`"},
 	} {
 		f.service.jobs[attempt+1].State = launch.Failed
-		f.writeOutput(f.place(1).Completion(attempt+1), layout.Completion{SchemaVersion: layout.CompletionSchema, Status: layout.Failed, Trials: c.trials})
+		f.writeOutput(f.place(1).Completion(attempt+1), layout.Completion{
+			SchemaVersion: layout.CompletionSchema, PlanDigest: f.Requests[0].PlanDigest, Status: layout.Failed, Trials: c.trials,
+		})
 		status, err := h.Status(t.Context())
 		f.must(err)
 		if hint := faultsOf(status.Err())[0].Hint; !strings.Contains(hint, c.hint) {

@@ -149,7 +149,7 @@ func (s Status) Text() string {
 	next := ""
 	for _, job := range s.Jobs {
 		p.line("job", "%s, attempt %d: %s %s", strings.TrimSpace(job.Name+" "+job.ID), job.Attempt, job.State, job.URL)
-		if job.Message != "" {
+		if job.Message != "" && (job.Reason != launch.Exited || len(job.Problems) == 0) { // the problems say more than an exit code
 			p.line("", "%s", job.Message)
 		}
 		if job.Stale {

@@ -74,6 +74,9 @@ type DryRun struct {
 	GitCredentialCheck string       `json:"git_credential_check" jsonschema:"enum=passed"`
 	MaxCostUSD         string       `json:"max_cost_usd,omitempty"`
 	Jobs               []PlannedJob `json:"jobs"`
+	// TrialCount includes ReusedCount, the trials that other runs have paid for.
+	TrialCount  int `json:"trial_count"`
+	ReusedCount int `json:"reused_count,omitempty"`
 }
 
 // PlannedJob is one Job of a dry run.
@@ -104,6 +107,7 @@ func (d DryRun) Text() string {
 	p.line("lock", "%s", d.SourceLockDigest)
 	p.line("", "%s", d.SourceLock.Bytes())
 	p.receipt(d.Receipt)
+	p.line("trials", "%d to run, %d reused", d.TrialCount-d.ReusedCount, d.ReusedCount)
 	for _, job := range d.Jobs {
 		p.line("job", "%s, for at most %v", job.Name, time.Duration(job.TimeoutSeconds)*time.Second)
 		p.line("", "%s", strings.Join(job.Command, " "))

@@ -161,7 +161,7 @@ func List(ctx context.Context, store objects.Store) (entries []Entry, _ error) {
 func (r Record) Admits(other Record) error {
 	conflict := func(format string, args ...any) error {
 		return fault.Reject("run_conflict", "run %s exists %s", r.RunID, fmt.Sprintf(format, args...)).
-			WithHint("--rerun LABEL makes a new run beside it, and `hf-run delete %s` forgets it", r.RunID)
+			WithHint("make a new run beside it with --rerun LABEL, or another --run-id if you chose this one; --reuse %s keeps its finished trials", r.RunID)
 	}
 	switch {
 	case r.PlanDigest != other.PlanDigest:

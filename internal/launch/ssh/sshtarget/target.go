@@ -107,21 +107,12 @@ func (t *target) Collect(ctx context.Context, opts launch.CollectOptions) ([]lau
 	return found, err
 }
 
-// Logs goes on where it was after a lost connection. With follow it outlasts any outage of a host that it has reached.
+// Logs goes on where it was after a lost connection.
 func (t *target) Logs(ctx context.Context, id string, follow bool, w io.Writer) error {
 	var shown meter.Count
-	for reached := false; ; {
-		err := t.session.Resume(ctx, func() int64 { return int64(shown) }, func(link *sshlink.Link) error {
-			reached = true
-			order := sshhost.LogOrder{JobName: sshhost.JobName{RunID: t.RunID, ID: id}, Offset: int64(shown), Follow: follow}
-			_, err := sshhost.Logs.Call(ctx, link, order, nil, io.MultiWriter(w, &shown))
-			return err
-		})
-		if !follow || !reached || !sshlink.IsOutage(err) {
-			return err
-		}
-		if err := retry.Sleep(ctx, t.session.Retry.Delay); err != nil {
-			return err
-		}
-	}
+	return t.session.Resume(ctx, func() int64 { return int64(shown) }, func(link *sshlink.Link) error {
+		order := sshhost.LogOrder{JobName: sshhost.JobName{RunID: t.RunID, ID: id}, Offset: int64(shown), Follow: follow}
+		_, err := sshhost.Logs.Call(ctx, link, order, nil, io.MultiWriter(w, &shown))
+		return err
+	})
 }
