@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func readRecord(ctx context.Context, open Opener, name, planDigest string) ([]la
 		}
 		// The reader may know the run by another id than the record does.
 		if parts := strings.SplitN(try.Dir, "/", 3); len(parts) == 3 {
-			try.Dir = layout.RunDir(job.RunID) + "/" + parts[2]
+			try.Dir, try.ProducedBy = layout.RunDir(job.RunID)+"/"+parts[2], cmp.Or(try.ProducedBy, parts[1])
 		}
 		if try.Dir != path.Clean(try.Dir) || !strings.HasPrefix(try.Dir, job.Dir()+"/") {
 			return nil, fault.Reject("record_invalid", "it names a folder outside that of its Job")
