@@ -8,7 +8,6 @@ import (
 	"path"
 	"reflect"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -30,7 +29,7 @@ var harmless = map[string]string{
 	"stream": "Harbor's log is kept as it is", "suppress_override_warnings": "it has no effect in Harbor",
 	"n_concurrent": "only concurrent_trials bounds the trials at once", "concurrency_group": "only concurrent_trials bounds the trials at once",
 	"skip_credential_checks": "a missing secret fails before launch", "retry": "hfpipe retries a trial by whose fault it was",
-	"overwrite": "nothing is downloaded", "download_dir": "nothing is downloaded",
+	"overwrite": "nothing is downloaded", "download_dir": "nothing is downloaded", "delete": "sandboxes are always deleted",
 }
 
 // configReader moves what a job config says into a draft, and names every key that is left.
@@ -40,12 +39,17 @@ type configReader struct {
 	faults fault.List
 }
 
-func (d *draft) readConfig(name string, data []byte) error {
-	root, err := parseConfig(name, data)
+func (d *draft) readConfig(files []string, read ReadFile) error {
+	if len(files) == 0 {
+		return nil
+	} else if len(files) > 1 {
+		return fault.Usage("--config takes one file").WithHint("harbor run -c FIRST -c SECOND --print-config merges several into one")
+	}
+	root, err := readMapping(files[0], "a Harbor job config", read)
 	if err != nil {
 		return err
 	}
-	r := &configReader{draft: d, file: name}
+	r := &configReader{draft: d, file: files[0]}
 	if old := root.take("orchestrator"); !old.empty() { // older releases kept these here
 		old.take("type")
 		r.move(old, d.execution, "n_concurrent_trials", "concurrent_trials")
@@ -68,7 +72,12 @@ func (d *draft) readConfig(name string, data []byte) error {
 	return r.faults.Err()
 }
 
-func parseConfig(name string, data []byte) (node, error) {
+// readMapping reads a file of JSON or YAML.
+func readMapping(name, what string, read ReadFile) (node, error) {
+	data, err := read(name, what, manifest.MaxBytes)
+	if err != nil {
+		return node{}, err
+	}
 	if bare := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); json.Valid(bare) && bare[0] == '{' {
 		return fromJSON(bare), nil
 	}
@@ -155,8 +164,8 @@ func (r *configReader) rest(prefix string, block node) {
 	for key, value := range block.members() {
 		switch {
 		case isDefault(key, value):
-		case harmless[key] != "" || key == "delete":
-			r.warnings = append(r.warnings, fault.Reject("config_key", "%s%s is not carried: %s", prefix, key, cmp.Or(harmless[key], "sandboxes are always deleted")).AtLine(r.file, value.Line))
+		case harmless[key] != "":
+			r.warnings = append(r.warnings, fault.Reject("config_key", "%s%s is not carried: %s", prefix, key, harmless[key]).AtLine(r.file, value.Line))
 		default:
 			r.refuse(value, prefix+key, cmp.Or(manifest.Refused(key), "a manifest has no such setting"))
 		}
@@ -225,14 +234,7 @@ func (r *configReader) readDataset(from node) {
 	r.path = from.scalar("path")
 	from.take("path")
 	if repo := from.take("repo"); !repo.empty() {
-		repository, revision, _ := strings.Cut(repo.Value, "@")
-		source := r.benchmark.block("source")
-		source.put("type", text("git"))
-		source.put("repository", text(repository))
-		source.put("revision", text(cmp.Or(revision, "HEAD")))
-		source.put("path", text(cmp.Or(r.path, "tasks")))
-		r.path = ""
-		r.name = cmp.Or(r.name, path.Base(repository))
+		r.useRepository(repo.Value)
 	}
 	if name := from.get("name"); !name.empty() {
 		r.faults.Add(fault.Reject("config_key", "%sname cannot be carried: a registry's tasks are not pinned here", prefix).AtLine(r.file, name.Line).

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,34 +30,27 @@ type draft struct {
 // cell is one entry of Harbor's agents. model is empty if it has none.
 type cell struct{ agent, model node }
 
+// ReadFile reads at most limit bytes of a file. what says in messages what it should be.
+type ReadFile func(name, what string, limit int64) ([]byte, error)
+
 // YAML returns the manifest that the flags make, or the one in file as they narrow it, and warnings.
 // Paths stay as they were written: those of flags start at the working directory, and those of a file beside it.
-func (f *Flags) YAML(ctx context.Context, file string, read func(name, what string, limit int64) ([]byte, error)) (written []byte, warnings []*fault.Error, err error) {
-	if file != "" {
-		if written, err = read(file, "a run manifest", manifest.MaxBytes); err == nil && f.Given() {
-			written, err = f.narrow(file, written)
-		}
-		return written, nil, err
+func (f *Flags) YAML(ctx context.Context, file string, read ReadFile) (written []byte, warnings []*fault.Error, err error) {
+	if file == "" {
+		written, warnings, err = f.compose(ctx, read)
+	} else if written, err = read(file, "a run manifest", manifest.MaxBytes); err == nil && f.Given() {
+		written, err = f.narrow(file, written)
 	}
-	var config []byte
-	if f.Config != "" {
-		if config, err = read(f.Config, "a Harbor job config", manifest.MaxBytes); err != nil {
-			return nil, nil, err
-		}
-	}
-	return f.compose(ctx, config)
+	return written, append(warnings, f.unused()...), err
 }
 
-// compose makes a manifest. config holds the bytes of --config.
-func (f *Flags) compose(ctx context.Context, config []byte) ([]byte, []*fault.Error, error) {
+func (f *Flags) compose(ctx context.Context, read ReadFile) ([]byte, []*fault.Error, error) {
 	d := &draft{benchmark: mapping(), execution: mapping(), rest: mapping()}
 	d.benchmark.block("source")
-	if f.Config != "" {
-		if err := d.readConfig(f.Config, config); err != nil {
-			return nil, nil, err
-		}
+	if err := d.readConfig(f.Configs, read); err != nil {
+		return nil, nil, err
 	}
-	if err := cmp.Or(d.chooseAgents(f), d.chooseSettings(f), d.chooseTasks(ctx, f)); err != nil {
+	if err := cmp.Or(d.chooseAgents(f), d.addServers(f.MCPConfigs, read), d.chooseSettings(f), d.chooseTasks(ctx, f)); err != nil {
 		return nil, nil, err
 	}
 	for _, c := range d.cells {
@@ -136,39 +130,49 @@ func (d *draft) chooseSettings(f *Flags) error {
 	for _, flag := range f.set() {
 		d.place(flag)
 	}
+	if kind, topology, _ := strings.Cut(f.TPU, "="); topology != "" {
+		d.execution.put("environment.override_tpu.type", text(strings.TrimSpace(kind)))
+		d.execution.put("environment.override_tpu.topology", text(strings.TrimSpace(topology)))
+	} else if f.TPU != "" {
+		return fault.Usage("--override-tpu takes TYPE=TOPOLOGY")
+	}
 	forTasks := slices.DeleteFunc(f.Variables(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return manifest.IsReserved(name) // these steer the launch
 	})
-	err := cmp.Or(
+	return cmp.Or(
 		assign(d.execution, "environment.kwargs", "--ek", f.EnvironmentKwargs, argument),
+		assign(d.execution, "verifier.kwargs", "--verifier-kwarg", f.VerifierKwargs, argument),
 		assign(d.execution, "verifier.env", "--ve", f.VerifierEnv, text), assign(d.execution, "env", "--env", forTasks, text),
 	)
-	if e := d.execution.get("environment"); !e.empty() && e.get("type").empty() && e.get("import_path").empty() {
-		e.put("type", text(manifest.Docker))
-	}
-	return err
 }
 
-// place puts a flag that has a key into the manifest.
+// place puts a flag that has a key into the manifest. A list adds to that of a job config, unless it has the tag replaces.
 func (d *draft) place(flag setFlag) {
-	block, path, _ := strings.Cut(flag.key, ".")
-	value := plain(flag.values[0])
-	if block != "execution" {
-		value = text(flag.values[0])
-	}
-	switch {
-	case block == "":
-	case block == "agent":
+	key := flag.tag.Get("key")
+	var parents []node
+	switch block, path, _ := strings.Cut(key, "."); block {
+	case "":
+	case "agent":
 		for _, c := range d.cells {
-			c.agent.add(path, flag.values...)
+			parents, key = append(parents, c.agent), path
 		}
-	case flag.list:
-		d.execution.add(path, flag.values...)
-	case block == "execution":
-		d.execution.put(path, value)
+	case "execution":
+		parents, key = []node{d.execution}, path
 	default:
-		d.rest.put(flag.key, value)
+		parents = []node{d.rest}
+	}
+	for _, parent := range parents {
+		switch {
+		case flag.has("replaces"):
+			parent.put(key, texts(flag.values...))
+		case flag.kind == reflect.Slice:
+			parent.add(key, flag.values...)
+		case flag.kind == reflect.Bool || flag.has("number"):
+			parent.put(key, plain(flag.values[0]))
+		default:
+			parent.put(key, text(flag.values[0]))
+		}
 	}
 }
 

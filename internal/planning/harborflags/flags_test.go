@@ -1,6 +1,7 @@
 package harborflags
 
 import (
+	"errors"
 	"os"
 	"reflect"
 	"strings"
@@ -81,9 +82,18 @@ func TestFlags(t *testing.T) {
 		`--ak a=1e-3 --ak b=True --ak c=no --ak d={"e":"1"} --ak f.g=x=y`:            `a: 1.0e-3 b: true c: "no" d: {e: "1"} f.g: x=y`,
 		"--ve A_KEY=${A_KEY} --ve B=${C} --ve D=1 --secret C --secret A_KEY":         `verifier: env: {B: '${C}', D: "1"} secrets: [A_KEY] secrets: [C]`,
 		"-e daytona --secret DAYTONA_API_KEY --ek size=2 --env A=b --env HFPIPE_X=y": "type: daytona kwargs: {size: 2} env: {A: b} secrets: [DAYTONA_API_KEY]",
-		"--override-gpus 0 --allow-agent-host a,b":                                   "{override_gpus: 0, type: docker} & extra_allowed_hosts: [a, b]",
+		"--override-gpus 0 --allow-agent-host a,b":                                   "environment: {override_gpus: 0} & extra_allowed_hosts: [a, b]",
 		"-e host --ignore-build --harbor-version 0.22.0":                             "{type: host, ignore_build: true} harbor_version: 0.22.0",
 		"-e my.env:Cloud --namespace 123 --results-bucket a/b":                       `{import_path: 'my.env:Cloud'} & {namespace: "123"} artifacts: {bucket: a/b}`,
+
+		"--effort high --resume-trajectory --agent-include-logs *.txt":     "parameters: {reasoning_effort: high} resume_trajectory: true include_logs: ['*.txt']",
+		"--cpus limit --force-build --override-tpu v6e=2x4":                "force_build: true cpu_enforcement_policy: limit override_tpu: {type: v6e, topology: 2x4}",
+		"--verifier my:Judge --verifier-kwarg n=2 --allow-verifier-host a": "import_path: my:Judge extra_allowed_hosts: [a] kwargs: {\"n\": 2}",
+		"--artifact /app/a,b --extra-instruction 12":                       `artifacts: ['/app/a,b'] extra_instructions: ["12"]`,
+		"--repo a/b@" + strings.Repeat("c", 40) + " -i x":                  "{name: b} & type: git repository: a/b revision: ccc & path: tasks task_names: [x]",
+		"-y -o out --no-delete -r 2":                                       "81000} warning: --jobs-dir is not carried: results go & --max-retries is not & --delete is not",
+		"--override-tpu v6e":                                               "!TYPE=TOPOLOGY",
+		"-c a -c b":                                                        "!--print-config merges",
 
 		"-a installed:Agent":                 "- {import_path: 'installed:Agent'}",
 		"-a mine.main:Agent --skill skills":  `source: path: ./ exclude: [/*, '!/skills', '!/mine', __pycache__/]`,
@@ -105,7 +115,9 @@ func TestFlags(t *testing.T) {
 			t.Errorf("%s is respelt as %q", line, f.Args())
 		}
 	}
-	got, err := written(t, "", "", "-a", "nop")
+	got, err := written(t, "", "", "-p", "tasks", "--allow-agent-host", "")
+	expect(t, "an empty list", got, err, "agents: [oracle]")
+	got, err = written(t, "", "", "-a", "nop")
 	expect(t, "no tasks", got, err, "!-p DIR")
 }
 
@@ -117,7 +129,7 @@ func TestJobConfig(t *testing.T) {
 		dataset + "retry: {max_retries: 2}\nenvironment: {delete: false}":                                                          "environment.delete is not carried & retry is not carried",
 		dataset + "agents: [&a {name: codex, model_name: openai/a}, {<<: *a, model_name: openai/b}]":                               "models: [openai/a, openai/b] agents: [codex] execution",
 		dataset + "agents: [{name: oracle}, {name: codex, model_name: openai/a}, {name: goose, model_name: xai/b}]":                "include: - models: [a] agents: [oracle] - models: [a] agents: [codex] - models: [b] agents: [goose]",
-		dataset + "agents: [{name: nop, env: {MY_TOKEN: '${MY_TOKEN}'}}]\nenvironment: {env: {A_TOKEN: '${A_TOKEN}'}}":             "name: nop secrets: [MY_TOKEN] & {A_TOKEN: '${A_TOKEN}'} type: docker secrets: [A_TOKEN]",
+		dataset + "agents: [{name: nop, env: {MY_TOKEN: '${MY_TOKEN}'}}]\nenvironment: {env: {A_TOKEN: '${A_TOKEN}'}}":             "name: nop secrets: [MY_TOKEN] & {A_TOKEN: '${A_TOKEN}'} secrets: [A_TOKEN]",
 		dataset + "colour: red\nenvironment: {mounts: [a]}\nverifier: {disable: true}":                                             "!colour cannot be carried: a manifest has no such & environment.mounts cannot be carried: it would give & verifier.disable cannot",
 		dataset + "agents: oracle\nverifier: 3":                                                                                    "!must be a list of mappings & must be a mapping",
 		"tasks: [{path: 'a/b*'}, {path: a/c}]":                                                                                     "path: a, selected_only: true} task_names: ['b[*]', c]",
@@ -137,11 +149,51 @@ func TestJobConfig(t *testing.T) {
 	expect(t, "flags override", got, err, "task_names: [\"y\"] & models: [groq/m] agents: [codex] & attempts: 3")
 }
 
+func TestMCPConfig(t *testing.T) {
+	for config, want := range map[string]string{
+		`{"mcpServers": {"a": {"command": "npx", "args": ["x"]}, "b": {"type": "http", "url": "https://b"}}}`: "name: a command: npx args: [x] transport: stdio - {name: b, url: 'https://b', transport: streamable-http}",
+		"environment: {mcp_servers: [{name: a, url: 'http://a'}]}":                                            "mcp_servers: - {name: a, url: 'http://a'}",
+		`{"mcpServers": {"a": {"command": "npx", "env": {"A": "b"}}}}`:                                        "!env is not a known field",
+		`{"servers": {}}`: "!lists no server",
+	} {
+		got, err := written(t, "", config, "-p", "tasks", "--mcp-config", "mcp.json")
+		expect(t, config, got, err, want)
+	}
+}
+
+const printOptions = `
+import typer.main
+from harbor.cli.main import app
+for option in typer.main.get_command(app).get_command(None, "run").params:
+    for name in option.opts + option.secondary_opts:
+        print(name if option.is_flag else name + " 1")`
+
+func TestEveryFlagOfHarborIsTakenOrRefusedWithAReason(t *testing.T) {
+	harbortest.Each(t, func(t *testing.T, h harbortest.Real) {
+		options := strings.Split(strings.TrimSpace(string(h.Python(t, printOptions))), "\n")
+		for _, option := range options {
+			var grammar struct {
+				Flags
+				Quiet  bool `short:"q"` // these two are the command's own
+				DryRun bool
+			}
+			if _, err := kong.Must(&grammar).Parse(strings.Fields(option)); err != nil && !errors.Is(err, errRefused) {
+				t.Errorf("%s: %v", option, err)
+			}
+		}
+		if len(options) < 100 {
+			t.Errorf("Harbor has only %q", options)
+		}
+	})
+}
+
 // A config that Harbor prints holds its defaults too, and must give the run that its flags give.
 func TestFlagsMeanWhatTheyMeanToHarbor(t *testing.T) {
 	harbortest.Each(t, func(t *testing.T, h harbortest.Real) {
 		words := strings.Fields(`-a terminus-2 -m openai/a -m anthropic/b -k 2 -n 3 -i h* -x x -l 5 -e daytona --ek size=2 --override-cpus 2
-			--ak temperature=0.5 --ak extra={"a":[true,null]} --ak word=True --ae A=b --ve C=d --timeout-multiplier 2 --allow-agent-host example.com --job-name same`)
+			--ak temperature=0.5 --ak extra={"a":[true,null]} --ak word=True --ae A=b --ve C=d --timeout-multiplier 2 --allow-agent-host example.com --job-name same
+			--agent-setup-timeout-multiplier 3 --environment-build-timeout-multiplier 4 --resume-trajectory --agent-exclude-logs *.log --force-build
+			--cpus limit --memory ignore --override-tpu v6e=2x4 --verifier my:Judge --verifier-kwarg n=2 --verifier-include-logs *.txt --artifact /app/out`)
 		words = append(words, "-p", t.TempDir())
 		config, err := h.Command(t, append([]string{"run", "--print-config"}, words...)...).Output()
 		if err != nil {
@@ -169,6 +221,7 @@ func TestNarrow(t *testing.T) {
 		{directory, "-i a -x b -l 2", "selected_only: true max_tasks: 2 include_task_names: - a exclude_task_names: - b"},
 		{directory, "-l 9", "max_tasks: 3"},
 		{directory, "--secret A --env B=c", "# The least"},
+		{directory, "-y --debug", "# The least & warning: --debug is not carried"},
 		{directory, "-k 2", "!--n-attempts makes a manifest"},
 		{git, "-i count-*", "include_task_names: - count-*"},
 		{git, "-i sort-number", "!did you mean sort-numbers?"},
@@ -186,7 +239,7 @@ func FuzzConfig(f *testing.F) {
 	f.Add(`{"tasks": [{"path": "a/b"}], "environment": {"type": "docker", "kwargs": {"a": 1e3}}, "metrics": [{"type": "max", "kwargs": {}}]}`)
 	f.Setenv("PATH", "") // no git
 	f.Fuzz(func(t *testing.T, config string) {
-		text, _, err := (&Flags{Config: "job.yaml"}).compose(t.Context(), []byte(config))
+		text, _, err := (&Flags{Configs: []string{"job.yaml"}}).compose(t.Context(), func(string, string, int64) ([]byte, error) { return []byte(config), nil })
 		if err == nil {
 			_, err = manifest.Parse("", text)
 			expect(t, config, "", err, "")

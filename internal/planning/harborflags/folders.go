@@ -15,8 +15,11 @@ import (
 )
 
 func (d *draft) chooseTasks(ctx context.Context, f *Flags) error {
-	if f.Path != "" { // as in Harbor, it replaces the config's dataset with its filters
+	if f.Path != "" || f.Repository != "" { // as in Harbor, they replace the config's dataset with its filters
 		d.path, d.benchmark = f.Path, mapping()
+	}
+	if f.Repository != "" {
+		d.useRepository(f.Repository)
 	}
 	if d.path == "" && d.benchmark.get("source").empty() {
 		return fault.Usage("there are no tasks to run").WithHint("give a MANIFEST, or name their folder with -p DIR")
@@ -41,6 +44,17 @@ func (d *draft) chooseTasks(ctx context.Context, f *Flags) error {
 		source.put("selected_only", plain("true"))
 	}
 	return err
+}
+
+// useRepository makes the source a folder of REPOSITORY@COMMIT: the draft's path, or Harbor's default.
+func (d *draft) useRepository(spec string) {
+	repository, revision, _ := strings.Cut(spec, "@")
+	source := d.benchmark.block("source")
+	source.put("type", text("git"))
+	source.put("repository", text(repository))
+	source.put("revision", text(cmp.Or(revision, "HEAD")))
+	source.put("path", text(path.Clean(cmp.Or(d.path, "tasks"))))
+	d.path, d.name = "", cmp.Or(d.name, path.Base(repository))
 }
 
 // putFolder gives a source its path, and switches gitignore on inside a clone.

@@ -90,12 +90,11 @@ func sortedByID[P any](profiles []P, id func(*P) string) []*P {
 
 // Environment returns Harbor's environment. onHub says whether the target is Hugging Face Jobs.
 func (m *Manifest) Environment(onHub bool) Environment {
-	environment := Environment{Type: Docker, Kwargs: strictyaml.Object{}}
-	if m.Execution.Environment != nil {
-		environment = *m.Execution.Environment
-	} else if onHub {
-		environment.Type = Sandbox
+	environment := *cmp.Or(m.Execution.Environment, &Environment{Kwargs: strictyaml.Object{}})
+	if onHub {
+		environment.Type = cmp.Or(environment.Type, Sandbox)
 	}
+	environment.Type = cmp.Or(environment.Type, Docker)
 	if environment.Type == Sandbox && m.Remote != nil {
 		given := environment.Kwargs
 		environment.Kwargs = strictyaml.Object{"flavor": m.Remote.Harbor.SandboxFlavor, "job_timeout": m.Remote.Harbor.SandboxIdleTimeoutSeconds}

@@ -38,10 +38,12 @@ func (e *Environment) check(at *strictyaml.Field) {
 	if !at.Key("type").Sound() {
 		return
 	}
-	switch e.Type = cmp.Or(e.Type, Custom); {
-	case e.Type == Custom && e.ImportPath == "":
-		at.Key("type").Record("missing_field", "is required unless there is an import_path")
-	case e.Type != Custom && e.Type != Host:
+	switch {
+	case e.Type == "" && e.ImportPath != "":
+		e.Type = Custom
+	case e.Type == Custom:
+		presentExactly(at.Key("import_path"), true, "the type is custom")
+	case e.Type != "" && e.Type != Host:
 		presentExactly(at.Key("import_path"), false, "the type is host, or left out")
 	}
 	if e.Type != Host {

@@ -120,7 +120,7 @@ type Budget struct {
 
 // Environment is where Harbor runs a task. In YAML its type alone may stand for it.
 type Environment struct {
-	// docker, host, hf-sandbox, or another type that Harbor knows. Leave it out with import_path.
+	// docker, host, hf-sandbox, or another type that Harbor knows. Leave it out with import_path, or for the target's default.
 	Type string `json:"type,omitempty" rule:"shorthand form=environment"`
 	// A class of your own, module:Class, which Harbor must be able to import.
 	ImportPath string `json:"import_path,omitempty" rule:"form=import"`

@@ -30,7 +30,7 @@ func (m *Manifest) CheckNames() (doubts []*fault.Error, err error) {
 			check(m.at("matrix.agents").Index(i).Key("name"), agent.Name, "agent", catalog.AgentNames(release))
 		}
 	}
-	if e := m.Execution.Environment; e != nil && e.ImportPath == "" {
+	if e := m.Execution.Environment; e != nil && e.Type != "" && e.ImportPath == "" {
 		check(m.at("execution.environment"), e.Type, "environment", catalog.EnvironmentNames(release))
 	}
 	return doubts, misspelt.Err()
