@@ -120,11 +120,15 @@ func newRun(m *Manifest, lock source.Lock, options Options, stated *RunLock) (*R
 	return r, nil
 }
 
-// noteFiles copies the digests of the selected tasks' files from those of the source.
+// noteFiles copies what was read from the selected tasks' files, beside Harbor's digest.
 func (r *Run) noteFiles(tasks []Task) {
 	for _, task := range tasks {
-		if i, selected := r.taskIndex(task.Name); selected && canonical.IsDigest(task.FilesDigest) {
+		i, selected := r.taskIndex(task.Name)
+		if selected && canonical.IsDigest(task.FilesDigest) {
 			r.Lock.Tasks[i].FilesDigest = task.FilesDigest
+		}
+		if selected && manifest.IsPinnedImage(task.PinnedImage) {
+			r.Lock.Tasks[i].PinnedImage = task.PinnedImage
 		}
 	}
 }

@@ -77,7 +77,7 @@ type side struct {
 }
 
 func (s side) run() Run {
-	r := Run{Candidate: s.context.Subject(), ContextDigest: s.context.Digest, OutcomeDigest: s.summary.OutcomeDigest(), Activity: s.activity}
+	r := Run{Candidate: s.context.Subject(), ContextDigest: s.summary.Context.Digest, OutcomeDigest: s.summary.OutcomeDigest(), Activity: s.activity}
 	if s.context.Model != nil {
 		r.Model = s.context.Model.Model
 	}

@@ -143,14 +143,16 @@ func (c *Context) comparisonDigest(model *ModelBinding) string {
 }
 
 // Align returns two contexts as they are to be compared. Where one run was spread over machines that differ in some
-// fact, neither is held to that fact.
+// fact, neither is held to that fact. Harbor's default timeouts are the same terms, however they were spelt.
 func Align(a, b *Context) (*Context, *Context) {
-	joined, ok := a.Environment.Join(b.Environment)
-	if !ok || joined.Fingerprint != a.Environment.Fingerprint && joined.Fingerprint != b.Environment.Fingerprint {
-		return a, b
-	}
 	alignedA, alignedB := *a, *b
-	alignedA.Environment, alignedB.Environment = joined, joined
+	ours, theirs := a.Stack.Components[RoleIntegration], b.Stack.Components[RoleIntegration]
+	if ours != theirs && a.Runtime == b.Runtime && isPreset(ours, a.Runtime) && isPreset(theirs, b.Runtime) {
+		alignedB.Use(RoleIntegration, ours)
+	}
+	if joined, ok := a.Environment.Join(b.Environment); ok && (joined.Fingerprint == a.Environment.Fingerprint || joined.Fingerprint == b.Environment.Fingerprint) {
+		alignedA.Environment, alignedB.Environment = joined, joined
+	}
 	return &alignedA, &alignedB
 }
 

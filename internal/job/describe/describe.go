@@ -33,7 +33,8 @@ type Execution struct {
 	// Controller is one of local, ssh, slurm and hf-job.
 	Controller    string
 	HarborVersion string
-	// Images holds the docker_image of each task that has one, by name. It is nil if the Job loaded only some tasks.
+	// Images holds the docker_image of each task, by name, for a run that was planned without reading its tasks.
+	// It is nil if the Job loaded only some of them.
 	Images map[string]string
 	// Digests overrides the run lock for the tasks that this release of Harbor digests in another way.
 	Digests map[string]string
@@ -52,7 +53,7 @@ func label(s string) string { return evidence.Label(nil, s) }
 
 func (e Execution) spec(ctx context.Context) identity.Spec {
 	m, lock := e.Run.Manifest, e.Run.Lock
-	var kwargs any
+	var kwargs any // not those of e.Environment, which has the defaults filled in
 	if own := m.Execution.Environment; own != nil {
 		kwargs = own.Kwargs
 	}
@@ -66,7 +67,7 @@ func (e Execution) spec(ctx context.Context) identity.Spec {
 	}
 	for _, task := range lock.Tasks {
 		s.Tasks = append(s.Tasks, identity.Task{Name: label(task.Name), Digest: cmp.Or(e.Digests[task.Name], task.Digest)})
-		s.Environment.Images = append(s.Environment.Images, e.Images[task.Name])
+		s.Environment.Images = append(s.Environment.Images, cmp.Or(task.PinnedImage, e.Images[task.Name]))
 	}
 	return s
 }

@@ -84,7 +84,7 @@ func (t *Tasks) forPlanning(m *plan.Manifest) ([]plan.Task, error) {
 	}
 	tasks := make([]plan.Task, len(t.Tasks))
 	for i, task := range t.Tasks {
-		tasks[i] = plan.Task{Name: task.Name, Digest: task.Digest, FilesDigest: task.FilesDigest}
+		tasks[i] = plan.Task{Name: task.Name, Digest: task.Digest, FilesDigest: task.FilesDigest, PinnedImage: task.DockerImage}
 	}
 	return tasks, nil
 }

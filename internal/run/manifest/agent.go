@@ -14,7 +14,7 @@ import (
 // Agent is what solves the tasks. In YAML its name alone may stand for it.
 type Agent struct {
 	// What rules and reports call it. The default follows from its name.
-	ID string `json:"id,omitempty" rule:"form=id"`
+	ID string `json:"id" rule:"form=id"`
 	// Harbor's name for it. With import_path it is only a label, and may be left out.
 	Name string `json:"name,omitempty" rule:"shorthand"`
 	// The version that Harbor installs. Without it, that is the newest.

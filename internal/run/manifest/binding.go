@@ -84,11 +84,6 @@ func (m *Manifest) Bind(c Cell, environment string) Binding {
 	return b
 }
 
-// Brokered reports whether the agent of a deployment gets a capability for the broker in place of the model key.
-func (c Cell) Brokered(environment string) bool {
-	return c.Deployment != nil && c.Agent.NeedsInference() && (environment == Host || c.Agent.InProcess())
-}
-
 // canRelay reports whether the broker speaks the server's protocol and knows its address.
 func (b *Binding) canRelay() bool {
 	return slices.Contains([]string{OpenAIChat, OpenAIResponses, AnthropicMessages}, b.Protocol) && len(b.URLVariables) > 0 && (b.BaseURL != "" || b.Redirected)

@@ -40,6 +40,9 @@ var forms = map[string]strictyaml.Form{
 	"version":     form(`v?[0-9]+(\.[0-9]+)*([-+][0-9A-Za-z.-]+)?`, "an exact version such as 1.2.3"),
 }
 
+// IsPinnedImage reports whether the name of an image ends in its digest.
+func IsPinnedImage(image string) bool { return forms["pinned"].Pattern.MatchString(image) }
+
 // Parse reads a manifest, which messages call name, and reports all that is wrong with it. It keeps data.
 func Parse(name string, data []byte) (*Manifest, error) {
 	if len(data) > MaxBytes {

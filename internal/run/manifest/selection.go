@@ -21,6 +21,8 @@ type Task struct {
 	Judged bool `json:"judged,omitempty"`
 	// FilesDigest covers every file of its folder, with the modes, where the source was read.
 	FilesDigest string `json:"files_digest,omitempty" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
+	// PinnedImage is its docker_image, if that names a digest. A Job that loads only some tasks learns the others' from here.
+	PinnedImage string `json:"pinned_image,omitempty"`
 }
 
 type rejecter func(f *strictyaml.Field, code, format string, args ...any) strictyaml.Finding
