@@ -57,7 +57,7 @@ func (c *summaryCommand) Run(ctx context.Context, env *cli.Env) error {
 	s, err := c.summary(ctx, env, c.Results)
 	if err == nil {
 		return c.print(env, s)
-	} else if fault.CodeOf(err) != collect.NoResults {
+	} else if code := fault.CodeOf(err); code != collect.NoResults && code != collect.SeveralRuns {
 		return err
 	}
 	o, listErr := c.options(ctx, env)

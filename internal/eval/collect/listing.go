@@ -2,6 +2,7 @@ package collect
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -43,14 +44,14 @@ func listingOf(path string, s *evidence.Summary) Listing {
 	return l
 }
 
-// ListJobs returns a line for each agent of each Harbor job directly in dir.
+// ListJobs returns a line for each cell of each Harbor job and fetched run directly in dir.
 // A job that cannot be summarized gets a warning.
 func ListJobs(ctx context.Context, dir string, o Options) (lines []Listing, err error) {
 	dir = fsys.Clean(dir)
 	names, err := subfolders(dir)
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		if isJob, _ := isJobDir(path); !isJob || strings.HasPrefix(name, ".") {
+		if isJob, _ := isJobDir(path); !isJob && !isFetchedRun(path) || strings.HasPrefix(name, ".") {
 			continue
 		}
 		if err := eachSummary(ctx, path, o, func(s *evidence.Summary) { lines = append(lines, listingOf(path, s)) }); err != nil {
@@ -58,6 +59,11 @@ func ListJobs(ctx context.Context, dir string, o Options) (lines []Listing, err 
 		}
 	}
 	return lines, err
+}
+
+func isFetchedRun(dir string) bool {
+	info, err := os.Lstat(filepath.Join(dir, SummariesDir))
+	return err == nil && info.IsDir()
 }
 
 // eachSummary summarizes each cell of a job. What is wrong with the job is a warning, and only a fault of this machine an error.

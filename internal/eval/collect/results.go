@@ -101,7 +101,7 @@ func choose(cells []*cell, dir, name string) (*cell, error) {
 	case len(cells) == 0:
 		return nil, fault.Usage("there is no cell %q", name).At(dir).WithHint("--cell takes one of: %s", strings.Join(listed, ", "))
 	case len(slices.Compact(slices.Clone(names))) < len(names):
-		return nil, fault.Reject("several_runs", "it holds the results of several runs").At(dir).WithHint("name the folder of one")
+		return nil, fault.Reject(SeveralRuns, "it holds the results of several runs").At(dir).WithHint("name the folder of one")
 	}
 	return nil, fault.Usage("it holds %d cells, and a summary tells of one", len(cells)).At(dir).
 		WithHint("choose with --cell: %s", strings.Join(listed, ", "))

@@ -28,6 +28,8 @@ const (
 	SummariesDir = "summaries"
 	// NoResults is the code of a folder that is neither a job nor a run.
 	NoResults = "no_results"
+	// SeveralRuns is the code of a folder that holds more than one run.
+	SeveralRuns = "several_runs"
 	// maxRunDepth reaches from the top of an output to runs/RUN/JOB/results.
 	maxRunDepth = 4
 )
@@ -43,12 +45,24 @@ func findCells(dir string, o Options) ([]*cell, error) {
 	} else if isJob {
 		return harborCells(dir, o)
 	}
+	if holdsHarborJob(dir) { // a search for runs would reach into its trials, where agents write
+		return nil, fault.Reject(NoResults, "it holds Harbor jobs, and is none itself").At(dir).WithHint("name one job, as JOBS_DIR/JOB_NAME")
+	}
 	cells, err := runCells(dir)
 	if err == nil && len(cells) == 0 {
 		err = fault.Reject(NoResults, "it holds neither Harbor trials nor the summaries of a run's Jobs").At(dir).
 			WithHint("name one job, as JOBS_DIR/JOB_NAME, or the folder that hf-run fetch wrote; a run that only loads has no trials")
 	}
 	return cells, err
+}
+
+// holdsHarborJob reports whether a job that hfpipe did not run lies directly in dir.
+func holdsHarborJob(dir string) bool {
+	names, _ := subfolders(dir) // the search for runs reports any error
+	return slices.ContainsFunc(names, func(name string) bool {
+		isJob, _ := isJobDir(filepath.Join(dir, name))
+		return isJob && ranInJob(filepath.Join(dir, name)) == nil
+	})
 }
 
 // ranInJob returns the summary that a Job of ours left in dir, or nil.
@@ -184,7 +198,7 @@ func MergeRun(ctx context.Context, dir string) (written []string, err error) {
 		}
 		names := []string{filepath.Join(SummariesDir, c.name+".json")}
 		if slices.Contains(written, names[0]) {
-			return written, fault.Reject("several_runs", "it holds the results of several runs").At(dir)
+			return written, fault.Reject(SeveralRuns, "it holds the results of several runs").At(dir)
 		}
 		if len(cells) == 1 {
 			names = append(names, layout.SummaryName)

@@ -3,7 +3,6 @@ package collect
 import (
 	"cmp"
 	"context"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -47,7 +46,7 @@ func jobsOf(dirs []string) (run string, jobs []layout.Job, err error) {
 		}
 		job := filepath.Dir(filepath.Dir(dir))
 		if run != "" && run != filepath.Dir(job) {
-			return "", nil, fault.Reject("several_runs", "it holds the results of several runs").At(dirs[0]).WithHint("name the folder of one")
+			return "", nil, fault.Reject(SeveralRuns, "it holds the results of several runs").At(dirs[0]).WithHint("name the folder of one")
 		}
 		if filepath.Base(filepath.Dir(dir)) == resultsName {
 			run, jobs = filepath.Dir(job), append(jobs, layout.Job{RunID: anyRun, Wave: filepath.Base(job)})
@@ -70,21 +69,8 @@ func (c *recordCache) read(ctx context.Context, run results.Folder, jobs []layou
 	if err != nil {
 		return nil, err
 	}
-	for i := range all {
-		rebase(&all[i])
-	}
 	c.jobs, c.tries = key, all
 	return all, tries.Rejudge(run, all)
-}
-
-// rebase names a try's folder from [anyRun], and forgets one that lies outside its run.
-func rebase(t *layout.Try) {
-	parts := strings.SplitN(t.Dir, "/", 3)
-	if !fs.ValidPath(t.Dir) || len(parts) < 3 {
-		t.Dir = ""
-		return
-	}
-	t.ProducedBy, t.Dir = cmp.Or(t.ProducedBy, parts[1]), path.Join(layout.RunDir(anyRun), parts[2])
 }
 
 func (r *runTrials) each(ctx context.Context, got func(*trialFiles) error) error {

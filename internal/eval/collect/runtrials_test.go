@@ -159,8 +159,8 @@ func TestARecordCannotNameAFolderOutsideItsRun(t *testing.T) {
 	f := newFetched(t, top+"/run", "controller", evidencetest.Spec("1", "a").Context())
 	try := layout.Try{Try: 1, Dir: "runs/this-run/../elsewhere/" + writeJob(t, top+"/elsewhere", "a").Name(0)}
 	f.add(try, "", passed("a"))
-	if s, _ := summarize(t, top+"/run"); s.Valid != 0 {
-		t.Errorf("%q", ledgerOf(s))
+	if _, err := Summarize(t.Context(), top+"/run", Options{}); fault.CodeOf(err) != "record_invalid" {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -192,5 +192,34 @@ func TestPartsFromMachinesThatDifferMerge(t *testing.T) {
 	newFetched(t, run, "part-c", on(identity.Host, ""))
 	if _, err := Summarize(t.Context(), run, Options{}); fault.CodeOf(err) != "context_mismatch" {
 		t.Errorf("a part on the host: %v", err)
+	}
+}
+
+func TestPartsTakeEachTasksDigestFromTheJobThatRanIt(t *testing.T) {
+	run := t.TempDir()
+	runPart := func(name, task string) {
+		spec := evidencetest.Spec("1", "a", "b")
+		for i, planned := range spec.Tasks {
+			if planned.Name != task { // as another release of Harbor would digest it
+				spec.Tasks[i].Digest = evidencetest.TaskDigest("planned " + planned.Name)
+			}
+		}
+		f := newFetched(t, run, name, spec.Context())
+		f.add(scoredTry, counted, passed(task))
+		f.summarize()
+	}
+	runPart("part-1", "a")
+	runPart("part-2", "b")
+	if s, _ := summarize(t, run); !s.Complete || s.Context.Digest != evidencetest.Spec("1", "a", "b").Context().Digest {
+		t.Errorf("%+v of %v", s.Totals, s.Context.Dataset.Tasks)
+	}
+
+	other := evidencetest.Spec("1", "a", "b")
+	other.Tasks[0].Digest = evidencetest.TaskDigest("another")
+	f := newFetched(t, run, "part-3", other.Context())
+	f.add(scoredTry, counted, passed("a"))
+	f.summarize()
+	if _, err := Summarize(t.Context(), run, Options{}); fault.CodeOf(err) != "context_mismatch" {
+		t.Errorf("two parts ran one task with two digests: %v", err)
 	}
 }

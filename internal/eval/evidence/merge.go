@@ -25,13 +25,16 @@ func (s *Summary) AsParts(name string) []Part {
 }
 
 // Merge returns the one summary of all the trials in parts, which must be sound.
-// They must share their context, but for the machine that each ran on.
+// They must share their context, but for the machine that each ran on and the digests of tasks that it did not run.
 func Merge(parts ...*Summary) (*Summary, error) {
 	whole := New(&parts[0].Context, parts[0].Contract)
 	whole.Cell = parts[0].Cell
+	digests := digestsAsRun(parts)
+	whole.Context.Dataset.Tasks = parts[0].tasksWith(digests)
 	for _, part := range parts {
 		joined, ok := whole.Context.Environment.Join(part.Context.Environment)
 		theirs := part.Context
+		theirs.Dataset.Tasks = part.tasksWith(digests)
 		whole.Context.Environment, theirs.Environment = joined, joined
 		whole.Context.Seal()
 		if theirs.Seal(); !ok || theirs.FullDigest != whole.Context.FullDigest {
@@ -65,4 +68,39 @@ func Merge(parts ...*Summary) (*Summary, error) {
 		whole.Digest = whole.digest()
 	}
 	return whole, nil
+}
+
+// digestsAsRun returns each task's digest from a part that ran it, or else from the first part.
+// A Job knows only for its own tasks whether its release of Harbor digests them in another way than the plan.
+func digestsAsRun(parts []*Summary) map[string]string {
+	digests := map[string]string{}
+	for _, part := range parts {
+		ran := part.tasksRun()
+		for _, task := range part.Context.Dataset.Tasks {
+			if ran[task.Name] || digests[task.Name] == "" {
+				digests[task.Name] = task.Digest
+			}
+		}
+	}
+	return digests
+}
+
+// tasksWith returns the planned tasks, with the given digests for those that s did not run.
+// Only a source lock shows that two digests are of the same files.
+func (s *Summary) tasksWith(digests map[string]string) []identity.Task {
+	tasks, ran := slices.Clone(s.Context.Dataset.Tasks), s.tasksRun()
+	for i, task := range tasks {
+		if !ran[task.Name] && s.Context.Dataset.SourceLock != nil {
+			tasks[i].Digest = digests[task.Name]
+		}
+	}
+	return tasks
+}
+
+func (s *Summary) tasksRun() map[string]bool {
+	ran := map[string]bool{}
+	for _, e := range s.Ledger {
+		ran[e.Task] = true
+	}
+	return ran
 }

@@ -79,14 +79,14 @@ func Standing(s *evidence.Summary, a evidence.Activity, name Quote) (lines []str
 	for _, flaw := range s.Flaws {
 		say(true, "NOT TO BE TRUSTED: %s.", name(flaw.Message))
 	}
-	environment, model := c.Environment.Kind, ""
+	environment, isolation, model := c.Environment.Kind, c.Environment.Isolation, ""
 	if environment == identity.Other {
-		environment = name(c.Environment.HarborType)
+		environment, isolation = name(c.Environment.HarborType), "not known"
 	}
 	if c.Model != nil {
 		model = ", model " + name(c.Model.Model)
 	}
-	say(true, "Environment %s (isolation: %s), mode %s%s.", environment, c.Environment.Isolation, c.Mode, model)
+	say(true, "Environment %s (isolation: %s), mode %s%s.", environment, isolation, c.Mode, model)
 	say(len(s.Parts) > 0, "It ran in %d parts, on machines that differ.", len(s.Parts))
 	var settings, runs []string
 	for _, setting := range slices.Sorted(maps.Keys(c.Settings)) {

@@ -20,9 +20,9 @@ import (
 var Commands = map[string]func(*testscript.TestScript, bool, []string){"job": writeJob, "unpack": unpack}
 
 func unpack(ts *testscript.TestScript, _ bool, args []string) {
-	archive, err := txtar.ParseFile(filepath.Join("testdata", args[2]))
+	archive, err := txtar.ParseFile(filepath.Join("testdata", args[1]))
 	ts.Check(err)
-	ts.Check(txtar.Write(archive, ts.MkAbs(args[1])))
+	ts.Check(txtar.Write(archive, ts.MkAbs(args[0])))
 }
 
 func writeJob(ts *testscript.TestScript, _ bool, args []string) {
