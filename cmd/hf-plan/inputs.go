@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"os"
 	"strings"
 
@@ -64,21 +66,32 @@ func readJSON[T any](env *cli.Env, flag string, what string, parse func(name str
 	return parse(cli.InputName(flag), data)
 }
 
-// readJSONText reads JSON objects, which may be many. Of a file that starts with anything else, and may have no end, it returns only the start.
+// readJSONText reads JSON objects, which may be many. Of input that starts with anything else, and may have no end, it returns only the start.
 func readJSONText(env *cli.Env, operand, what string) ([]byte, error) {
-	const mark = "\uFEFF"
-	if info, err := os.Stat(operand); err == nil && !cli.IsStdin(operand) && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
-		head := make([]byte, 64)
-		if f, err := os.Open(operand); err == nil {
-			n, _ := f.Read(head) // the full read reports any error
-			f.Close()
-			if head = bytes.TrimLeft(head[:n], mark+" \t\r\n"); len(head) > 0 && head[0] != '{' {
-				return head, nil
-			}
-		}
+	const mark, headBytes = "\uFEFF", 64
+	var input io.Reader
+	var err error
+	if cli.IsStdin(operand) {
+		input, err = env.Stdin(what)
+	} else if file, openErr := os.Open(operand); openErr == nil {
+		defer file.Close()
+		input = file
+	} else {
+		return env.ReadFile(operand, what, 0) // for its message
 	}
-	data, err := env.ReadFile(operand, what, inputdir.MaxLockBytes)
-	return bytes.TrimPrefix(data, []byte(mark)), err
+	if err != nil {
+		return nil, err
+	}
+	buffered := bufio.NewReader(input)
+	head, _ := buffered.Peek(headBytes) // the full read reports any error
+	if head = bytes.TrimLeft(head, mark+" \t\r\n"); len(head) > 0 && head[0] != '{' {
+		return head, nil
+	}
+	data, err := io.ReadAll(io.LimitReader(buffered, inputdir.MaxLockBytes)) // what is cut off there does not parse
+	if err != nil {
+		return nil, fault.Reject("not_found", "cannot read %s: %w", what, err).At(cli.InputName(operand))
+	}
+	return bytes.TrimPrefix(data, []byte(mark)), nil
 }
 
 func parseSummary(name string, data []byte) (*bundle.Summary, error) {
