@@ -169,7 +169,7 @@ func (d *draft) place(flag setFlag) {
 		case flag.kind == reflect.Slice:
 			parent.add(key, flag.values...)
 		case flag.kind == reflect.Bool || flag.has("number"):
-			parent.put(key, plain(flag.values[0]))
+			parent.put(key, literal(flag.values[0]))
 		default:
 			parent.put(key, text(flag.values[0]))
 		}

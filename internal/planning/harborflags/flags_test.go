@@ -64,6 +64,7 @@ func TestFlags(t *testing.T) {
 		"-p " + here + "/x/tasks": "path: x/tasks}",
 		"-i a* -x ab -l 2":        "selected_only: true} task_names: [a*] exclude_task_names: [ab] max_tasks: 2",
 		"-k 3 -n 8 -e host":       "{environment: host, attempts: 3, concurrent_trials: 8",
+		"-k 010 -l 08":            "max_tasks: 8 & attempts: 10",
 		"-k many":                 "!execution.attempts must be a whole number",
 		"-e dokcer":               "!did you mean docker?",
 		"-a oracel":               "!did you mean the agent oracle",

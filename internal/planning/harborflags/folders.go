@@ -30,7 +30,7 @@ func (d *draft) chooseTasks(ctx context.Context, f *Flags) error {
 		d.benchmark.add("task_names", f.Include...)
 	}
 	if d.benchmark.add("exclude_task_names", f.Exclude...); f.MaxTasks != "" {
-		d.benchmark.put("max_tasks", plain(f.MaxTasks))
+		d.benchmark.put("max_tasks", literal(f.MaxTasks))
 	}
 	d.name = cmp.Or(f.Name, d.name)
 	if d.path == "" {

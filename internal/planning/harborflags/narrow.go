@@ -30,7 +30,7 @@ func (f *Flags) narrow(name string, data []byte) ([]byte, error) {
 	benchmark.add("include_task_names", f.Include...)
 	benchmark.add("exclude_task_names", f.Exclude...)
 	if n, _ := strconv.Atoi(f.MaxTasks); f.MaxTasks != "" && (m.Benchmark.MaxTasks == 0 || n < m.Benchmark.MaxTasks) {
-		benchmark.put("max_tasks", plain(f.MaxTasks))
+		benchmark.put("max_tasks", literal(f.MaxTasks))
 	}
 	if benchmark.scalar("source.type") == "directory" {
 		benchmark.put("source.selected_only", plain("true"))

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -47,6 +48,14 @@ func texts(values ...string) node {
 
 // plain is a scalar of whichever type YAML reads it as.
 func plain(value string) node { return node{&yaml.Node{Kind: yaml.ScalarNode, Value: value}} }
+
+// literal is a number or a boolean from a command line, where 010 is ten.
+func literal(value string) node {
+	if n, err := strconv.Atoi(value); err == nil {
+		value = strconv.Itoa(n)
+	}
+	return plain(value)
+}
 
 func resolved(n *yaml.Node) node {
 	if n.Kind == yaml.AliasNode {

@@ -95,6 +95,9 @@ func TestModelWarnings(t *testing.T) {
 	r := warned("codex", "xai/m")
 	r.Options.Reuse = finished(t, r, "old")
 	expectWarnings(t, r, "agent_unpinned")
+	r = warned("nop", "xai/m", "execution.verifier.import_path: 'my:Verifier'")
+	r.Options.Reuse = finished(t, r, "old")
+	expectWarnings(t, r, "my:Verifier is imported from the Job's machine")
 
 	r = warned("terminus-2", "openai/m", "execution.budget.max_tokens: 5000")
 	r.Tasks.Tasks[0].Variables = []harbor.Variable{{Name: "OPENAI_API_KEY"}, {Name: "GH_TOKEN"}, {Name: "PATH"}, {Name: "X", OracleOnly: true}}

@@ -156,6 +156,12 @@ func (c checker) harborWarnings() (warnings []Warning) {
 	if c.plan.Environment == manifest.Sandbox && !release.Since(23) && slices.ContainsFunc(c.cells, func(cell plan.Cell) bool { return !cell.Agent.InProcess() }) {
 		warnings = append(warnings, warning("sandbox_shell", newer, "on Harbor 0.22 hf-sandbox cannot install an agent in an image whose sh lacks pipefail, such as Debian 12"))
 	}
+	for _, class := range []string{c.m.Environment(c.onHub).ImportPath, c.m.Execution.Verifier.ImportPath} {
+		if class != "" && c.plan.ReusedCount > 0 {
+			warnings = append(warnings, warning("class_unpinned", "if its code has changed, submit without --reuse",
+				"%s is imported from the Job's machine, so the reused trials may have run other code", fault.Quote(class)))
+		}
+	}
 	environment, _ := catalog.LookupEnvironment(c.plan.Environment)
 	if len(environment.Variables) > 0 && !slices.ContainsFunc(environment.Variables, c.supplies) {
 		first := environment.Variables[0]

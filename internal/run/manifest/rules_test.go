@@ -61,6 +61,7 @@ var rules = map[string]string{
 		matrix.agents: [{name: nop, source: agent}] => source is not used
 		matrix.agents: [{name: nop, skills: [acme/skills, 'https://github.com/a/b/tree/main/c']}] => skills[0] must be a folder inside & skills[1] must be
 		matrix.agents: [{name: nop, source: a, skills: [../b, /c, 'https://github.com/a/b/tree/` + strings.Repeat("a", 40) + `/c']}] => skills[0] must be & skills[1] must be
+		matrix.agents.0.parameters: {model_info: {input_cost_per_token: 0}, eos_token: x}
 		matrix.agents.0.kwargs: {} => a manifest has that in parameters
 		matrix.agents.0.mcp_servers: [{name: a, transport: stdio}] => command is required
 		matrix.agents.0.mcp_servers: [{name: a, url: b, headers: {Authorization: c}}] => secret_in_manifest

@@ -197,10 +197,13 @@ func rejectReserved(f *strictyaml.Field, name string) {
 	}
 }
 
+// modelToken matches the settings in which a token is a model's, such as LiteLLM's input_cost_per_token.
+var modelToken = regexp.MustCompile(`(?:_per|^bos|^eos|^pad|^unk|^stop)_token$`)
+
 // rejectSecretKeys refuses a secret-like key at any depth below f.
 func rejectSecretKeys(f *strictyaml.Field) {
 	for child := range f.Children() {
-		if secretscan.IsSecretName(child.Name()) {
+		if secretscan.IsSecretName(child.Name()) && !modelToken.MatchString(child.Name()) {
 			child.Record("secret_in_manifest", "is named like a secret, and a manifest is stored with its run").
 				WithHint("remove it: list a secret by name under secrets, and its value comes from a HARBOR_HF_JOB_* variable")
 		} else {
