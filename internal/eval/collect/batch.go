@@ -9,8 +9,8 @@ import (
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// maskedMember is a key whose value an earlier redaction has replaced, which the patterns would flag by its name alone.
-var maskedMember = regexp.MustCompile(`(?i)"[^"\\]*"\s*:\s*"\[redacted[^"\]]*\]"|[^\s"]*\s?\[redacted[^"\]]*\]`)
+// maskedMember is a value that an earlier redaction has replaced, with the name, flag or scheme by which the patterns would flag it.
+var maskedMember = regexp.MustCompile(`(?i)(?:[\w.-]+[\\"']*\s*[:=]\s*[\\"']*(?:bearer |basic )?|--[\w-]+ |://)\[redacted[^"\]]*\]`)
 
 // CountRecords checks a frozen batch, which claims to be redacted: each line is a JSON object in which r finds no secret.
 // path names it in faults, which never quote a line.
