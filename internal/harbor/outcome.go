@@ -69,7 +69,7 @@ func (r *TrialResult) Outcome() Outcome {
 		if step.Exception == nil {
 			continue
 		}
-		if read, gravity := step.Exception.outcome(rewarded); gravity > gravest {
+		if read, gravity := step.Exception.outcome(step.fault(), rewarded); gravity > gravest {
 			outcome, gravest = read, gravity
 			outcome.Step = step.Name
 		}
@@ -85,8 +85,15 @@ const (
 	stopsRun
 )
 
-func (e *Exception) outcome(rewarded bool) (outcome Outcome, gravity int) {
-	fault := FaultOf(e.Type)
+// fault classifies its exception. A reward.json of the wrong shape raises pydantic's error, not one of Harbor's own.
+func (a Attempted) fault() Fault {
+	if a.Exception.Type == "ValidationError" && a.Verifier == nil && !a.VerifierTime.StartedAt.IsZero() {
+		return VerifierFault
+	}
+	return FaultOf(a.Exception.Type)
+}
+
+func (e *Exception) outcome(fault Fault, rewarded bool) (outcome Outcome, gravity int) {
 	keeps, next := fault.KeepsReward(), fault.next()
 	if e.Override.RewardCounts != nil {
 		keeps = *e.Override.RewardCounts

@@ -30,6 +30,7 @@ func stepsRaising(first, second string) string {
 func TestOutcome(t *testing.T) {
 	t.Parallel()
 	const zero, none = `"verifier_result":{"rewards":{"reward":0}},`, `"verifier_result":null,`
+	const verified = `"verifier":{"started_at":"2026-08-01T10:00:01Z"},`
 	for _, c := range []struct{ fields, want string }{
 		{zero + `"id":""`, "counts done"},
 		{none + `"id":""`, "verifier void done"},
@@ -53,6 +54,11 @@ func TestOutcome(t *testing.T) {
 		{zero + raised("CancelledError"), "cancelled CancelledError void retry"},
 		{zero + raised("KeyError"), "unknown KeyError counts done"},
 		{none + raised("KeyError"), "unknown KeyError void retry"},
+		{none + raised("ValidationError"), "unknown ValidationError void retry"},
+		{none + verified + raised("ValidationError"), "verifier ValidationError void done"},
+		{zero + verified + raised("ValidationError"), "unknown ValidationError counts done"},
+		{none + verified + raised("RuntimeError"), "unknown RuntimeError void retry"},
+		{zero + `"step_results":[{"step_name":"a",` + verified + raised("ValidationError") + `}]`, "verifier ValidationError@a void done"},
 
 		{zero + stepsRaising("AgentTimeoutError", "KeyError"), "agent AgentTimeoutError@a counts done"},
 		{none + stepsRaising("AgentTimeoutError", "KeyError"), "unknown KeyError@b void retry"},

@@ -54,10 +54,11 @@ type StepResult struct {
 
 // Attempted is what Harbor records alike of a trial and of a step. A part that never ran is nil.
 type Attempted struct {
-	AgentResult *AgentResult    `json:"agent_result"`
-	Verifier    *VerifierResult `json:"verifier_result"`
-	Exception   *Exception      `json:"exception_info"`
-	AgentTime   Span            `json:"agent_execution"`
+	AgentResult  *AgentResult    `json:"agent_result"`
+	Verifier     *VerifierResult `json:"verifier_result"`
+	Exception    *Exception      `json:"exception_info"`
+	AgentTime    Span            `json:"agent_execution"`
+	VerifierTime Span            `json:"verifier"`
 }
 
 // Span is when something began and ended.
