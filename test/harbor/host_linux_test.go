@@ -34,6 +34,22 @@ func TestHostKeepsTrialsApart(t *testing.T) {
 	})
 }
 
+const dockerfile = `ARG N=7
+FROM x AS base
+ENV NAME %s
+WORKDIR /work
+FROM y
+ENV UNSET=other
+FROM --platform=linux base
+ARG N
+ENV A=1 \
+# note
+  GREETING="it's ${NAME}"
+ENV OLD "/opt/a b:$A"
+ENV LITERAL='$A '\$A CHOICE="${UNSET:-x} ${UNSET:-${N}} ${A:+set}${UNSET:+no}"
+WORKDIR "here"
+`
+
 func checkIsolation(t *testing.T, h harbortest.Real, user *syscall.SysProcAttr) {
 	exposed := t.TempDir()
 	files{"data": "shared"}.Write(t, exposed)
@@ -63,7 +79,7 @@ func checkIsolation(t *testing.T, h harbortest.Real, user *syscall.SysProcAttr) 
 		"own daemon, and no other": `[ "$(grep -laE '^` + daemon + `' /proc/[0-9]*/cmdline | wc -l)" = 1 ]`,
 		"no variable of Harbor":    `[ -z "${HARBORS_OWN-}" ] && ! grep -qsa HARBORS_OWN /proc/[0-9]*/environ`,
 		"network as asked":         `if ` + connect + `; then [ $NAME != offline ]; else [ $NAME = offline ]; fi`,
-		"image settings":           `[ "$PWD $GREETING" = "/work/here hello $NAME" ]`,
+		"image settings":           `[ "$PWD|$GREETING|$OLD|$LITERAL|$CHOICE" = "/work/here|it's $NAME|/opt/a b:1|\$A \$A|x 7 set" ]`,
 	}
 	test := guard + "{ printf '{\"reward\": 1'\n"
 	for name, command := range checks {
@@ -77,7 +93,7 @@ func checkIsolation(t *testing.T, h harbortest.Real, user *syscall.SysProcAttr) 
 		until grep -qa '^` + daemon + `' /proc/[0-9]*/cmdline; do sleep 0.1; done`
 	for name, config := range map[string]string{"first": "", "second": "", "offline": "environment.network_mode = 'no-network'"} {
 		task(config, solution, test).With(files{
-			"environment/Dockerfile": "FROM x\nENV NAME " + name + "\n# note\nENV A=1 \\\n  GREETING=\"hello ${NAME}\"\nWORKDIR /work\nWORKDIR here\n",
+			"environment/Dockerfile": fmt.Sprintf(dockerfile, name),
 		}).Write(t, filepath.Join(run.tasks, name))
 	}
 

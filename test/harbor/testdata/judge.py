@@ -15,6 +15,6 @@ for child in Path(sys.argv[1]).iterdir():
     try:
         valid = Task.is_valid_dir(child)
         verdicts[child.name] = "sha256:" + Packager.compute_content_hash(child)[0] if valid else "skipped"
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - any failure is a verdict
         verdicts[child.name] = f"raises {error!r}"
 json.dump({"release": version("harbor"), "verdicts": verdicts}, sys.stdout)

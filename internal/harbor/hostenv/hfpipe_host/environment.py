@@ -1,10 +1,11 @@
 """A Harbor environment that runs each trial in namespaces of its own, over the host's programs."""
 
+# ruff: noqa: ASYNC230 - opening a local file is quick, and its content moves in a thread or a child
+
 import asyncio
 import json
 import os
 import pwd
-import re
 import shlex
 import socket
 import sys
@@ -18,7 +19,7 @@ from typing import IO, Any
 from harbor.environments.base import BaseEnvironment, ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities, EnvironmentResourceCapabilities
 
-from . import sandbox
+from . import dockerfile, sandbox
 
 SYSTEM = ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix", "/opt", "/sbin", "/sys", "/usr"]
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -50,9 +51,9 @@ class HostEnvironment(BaseEnvironment):
         """No definition is needed, since no image is built."""
 
     async def start(self, force_build: bool) -> None:
-        self._env = {"PATH": search_path(), "HOME": "/root", "TAR_OPTIONS": "--no-same-owner"}
-        image_workdir = read_dockerfile(self.environment_dir / "Dockerfile", self._env)
-        self._workdir = self.task_env_config.workdir or image_workdir or "/app"
+        base = {"PATH": search_path(), "HOME": "/root", "TAR_OPTIONS": "--no-same-owner"}
+        image = dockerfile.read(self.environment_dir / "Dockerfile", base)
+        self._env, self._workdir = image.env, self.task_env_config.workdir or image.workdir or "/app"
         self._root = tempfile.TemporaryDirectory(prefix="hfpipe-host-", ignore_cleanup_errors=True)
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.setblocking(False)
@@ -176,31 +177,6 @@ def search_path() -> str:
     own = os.path.join(sys.prefix, "bin") if sys.prefix != sys.base_prefix else None
     folders = f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}".split(":")
     return ":".join(dict.fromkeys(folder for folder in folders if os.path.isabs(folder) and folder != own))
-
-
-def read_dockerfile(path: Path, env: dict[str, str]) -> str | None:
-    """Add the last stage's ENV to env, and return its WORKDIR."""
-    lines = path.read_text("utf-8-sig", "replace").splitlines() if path.is_file() else []
-    text = re.sub(r"\\[ \t]*\n", "", "\n".join(line for line in lines if not line.lstrip().startswith("#")))
-    workdir, stage, arguments = None, dict[str, str](), dict[str, str]()
-
-    def expand(value: str) -> str:
-        known = env | arguments | stage
-        return re.sub(r"\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})", lambda m: known.get(m[1] or m[2]) or m[3] or "", value)
-
-    for instruction, rest in re.findall(r"(?im)^[ \t]*(FROM|WORKDIR|ENV|ARG)[ \t]+(.*\S)", text):
-        match instruction.upper():
-            case "FROM":
-                workdir, stage = None, {}
-            case "WORKDIR":
-                workdir = str(PurePosixPath(workdir or "/", expand(rest.strip("\"'"))))
-            case "ENV" if "=" not in (words := rest.split(None, 1))[0]:
-                stage[words[0]] = expand(words[-1])
-            case kind:
-                pairs = (word.partition("=") for word in shlex.split(rest))
-                (stage if kind == "ENV" else arguments).update({name: expand(value) for name, _, value in pairs})
-    env.update(stage)
-    return workdir
 
 
 def text_of(file: IO[bytes]) -> str:
