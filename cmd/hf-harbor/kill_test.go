@@ -18,9 +18,12 @@ import (
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
+	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// victim is a run of three trials, one of which needs a second try, over as many attempts as it takes.
+const victimSecret = "made-up-value-0123456789"
+
+// victim is a run of three trials that print a secret, one of which needs a second try, over as many attempts as it takes.
 type victim struct {
 	*testing.T
 	dir, bin, digest string
@@ -35,7 +38,7 @@ type victim struct {
 
 func (v *victim) begin() {
 	clitest.Must(v, os.RemoveAll(filepath.Join(v.dir, "out")))
-	v.double = harbortest.New(v, control.Settings{Faults: []control.Fault{{Kind: control.Exception, Task: "primes", Times: 1}}})
+	v.double = harbortest.New(v, control.Settings{Keep: true, Faults: []control.Fault{{Kind: control.Leak}, {Kind: control.Exception, Task: "primes", Times: 1}}})
 	v.attempt, v.calls, v.kept = 0, 0, map[string]string{}
 }
 
@@ -46,7 +49,7 @@ func (v *victim) command() *exec.Cmd {
 	v.attempt++
 	cmd := exec.Command(filepath.Join(v.bin, "hf-harbor"), "--input", "input", "--input-digest", v.digest, "--source", "tasks", "--output", "out", "--work", "work")
 	cmd.Dir, cmd.ExtraFiles = v.dir, []*os.File{nil, v.alive[1]} // Harbor gets another descriptor 3
-	cmd.Env = []string{"PATH=" + v.double.Dir, "HFPIPE_RETRY_DELAY=1ms", layout.SpoolVariable + "=spool", fmt.Sprint("HFPIPE_ATTEMPT=", v.attempt)}
+	cmd.Env = []string{"PATH=" + v.double.Dir, "HFPIPE_RETRY_DELAY=1ms", layout.SpoolVariable + "=spool", fmt.Sprint("HFPIPE_ATTEMPT=", v.attempt), "OPENAI_API_KEY=" + victimSecret}
 	return cmd
 }
 
@@ -83,7 +86,7 @@ func (v *victim) checkTrials() {
 	recorded, err := output.Read(v.Context(), "")
 	clitest.Must(v, err)
 	trials, fetched := results.Trials(recorded), results.Folder{Dir: v.TempDir(), RunID: "r"}
-	clitest.Must(v, (&results.Unpacker{Open: output.Open, Dest: fetched}).Unpack(v.Context(), trials))
+	clitest.Must(v, (&results.Unpacker{Open: output.Open, Dest: fetched, Warn: func(*fault.Error) {}}).Unpack(v.Context(), trials))
 	now := map[string]string{}
 	for _, trial := range trials {
 		for _, try := range trial.Tries {
@@ -95,8 +98,12 @@ func (v *victim) checkTrials() {
 			now[trial.Counted.TaskName] = trial.Counted.Files.SHA256
 		}
 	}
-	if whole, _ := filepath.Glob(filepath.Join(fetched.Dir, "controller/results/*/*/verifier/test-stdout.txt")); len(whole) != len(now) {
+	whole, _ := filepath.Glob(filepath.Join(fetched.Dir, "controller/results/*/*__*"))
+	if len(whole) != len(now) {
 		v.Fatalf("%v have a score, and the results are %v", now, whole)
+	}
+	for _, dir := range whole {
+		v.double.AssertWrote(v, dir, victimSecret)
 	}
 	for task, digest := range v.kept {
 		if now[task] != digest {
@@ -123,6 +130,7 @@ func TestKillAtSeededPoints(t *testing.T) {
 	v := &victim{T: t, dir: t.TempDir(), bin: clitest.Bin(t, programs...)}
 	v.out = os.DirFS(filepath.Join(v.dir, "out"))
 	clitest.Must(t, layOut(t, v.dir))
+	harbortest.Files{"run.yaml": manifest + "execution: {secrets: [OPENAI_API_KEY]}\n"}.Write(t, v.dir)
 	cmd := exec.Command("sh", "pack.sh")
 	cmd.Dir, cmd.Env = v.dir, []string{"PATH=" + v.bin}
 	digest, err := cmd.Output()

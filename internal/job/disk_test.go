@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -64,7 +65,11 @@ func (d disk) fill(spare int) {
 
 func (d disk) free() { d.must(os.RemoveAll(filepath.Join(d.dir, "ballast"))) }
 
-// rerun checks that the next attempt ends the run, and gives Harbor no task that was reported as completed.
+// leaky is a plan whose trials have a secret to print.
+const leaky = oracle + "execution: {secrets: [OPENAI_API_KEY]}"
+
+// rerun checks that the next attempt ends the run, that it gives Harbor no task that was reported as completed,
+// and that a fetch then has what Harbor wrote.
 func (r *rig) rerun(planned int) {
 	r.Helper()
 	said, before := r.said.String(), len(r.configs())
@@ -77,8 +82,13 @@ func (r *rig) rerun(planned int) {
 			r.Errorf("%v ran after\n%s", tasks, said)
 		}
 	}
-	if rewards := r.fetched("results/*/*/verifier/reward.txt"); strings.Join(rewards, "") != strings.Repeat("1\n", planned) {
-		r.Errorf("the rewards are %q", rewards)
+	dir := r.fetch()
+	trials, _ := fs.Glob(os.DirFS(dir), "results/*/*__*")
+	if len(trials) != planned {
+		r.Errorf("the results are %q", trials)
+	}
+	for _, name := range trials {
+		r.double.AssertWrote(r.T, filepath.Join(dir, name), judgeSecret)
 	}
 }
 
@@ -86,7 +96,7 @@ func TestFullOutput(t *testing.T) {
 	t.Parallel()
 	for _, options := range []string{fmt.Sprint("size=", 60*os.Getpagesize()), "nr_inodes=60"} {
 		t.Run(options, func(t *testing.T) {
-			r := newRig(t).plan("  task_names: [hello, primes]\n" + oracle)
+			r := newRig(t, control.Fault{Kind: control.Leak}).plan("  task_names: [hello, primes]\n" + leaky)
 			d := r.newDisk(options)
 			r.Output = filepath.Join(d.dir, "out")
 			for spare := 0; ; spare++ {
@@ -153,7 +163,7 @@ func TestWritesThatFailAtSeededPointsAreTriedAgain(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			r := newRig(t).plan(oracle)
+			r := newRig(t, control.Fault{Kind: control.Leak}).plan(leaky)
 			var mu sync.Mutex
 			random := rand.New(rand.NewPCG(seed, 0))
 			marker, err := r.runFlaky(func(string, int) error {

@@ -81,7 +81,7 @@ type rig struct {
 func newRig(t *testing.T, faults ...control.Fault) *rig {
 	t.Parallel()
 	r := newBareRig(t)
-	r.double = harbortest.New(t, control.Settings{Faults: faults, AskModel: true})
+	r.double = harbortest.New(t, control.Settings{Faults: faults, AskModel: true, Keep: true})
 	r.Harbor = filepath.Join(r.double.Dir, "harbor")
 	r.must(os.CopyFS(r.Source, os.DirFS(filepath.Join(clitest.Root(), "examples", "tasks"))))
 	return r
@@ -112,7 +112,7 @@ func (r *rig) must(err error) {
 }
 
 func (r *rig) setFaults(faults ...control.Fault) {
-	r.double.Set(r.T, control.Settings{Faults: faults, AskModel: true})
+	r.double.Set(r.T, control.Settings{Faults: faults, AskModel: true, Keep: true})
 }
 
 func (r *rig) tasks() (tasks []plan.Task) {

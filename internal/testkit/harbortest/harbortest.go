@@ -54,7 +54,14 @@ version | compose) echo 0.0.0 ;;
 esac
 `
 
-// Install writes the wrapper, and a docker beside it, into dir. It suits a testscript's Setup, whose scripts then write double.json themselves.
+// installer hides a real uv, with which a run that pins another release than the double's would download Harbor.
+const installer = `#!/bin/sh
+echo "no test with the double may install Harbor" >&2
+exit 1
+`
+
+// Install writes the wrapper, and a docker and a uv beside it, into dir.
+// It suits a testscript's Setup, whose scripts then write double.json themselves.
 func Install(program, dir string) (*Double, error) {
 	if err := os.MkdirAll(filepath.Join(dir, control.CallsName), 0o755); err != nil {
 		return nil, err
@@ -65,6 +72,7 @@ func Install(program, dir string) (*Double, error) {
 	defer syscall.ForkLock.RUnlock()
 	return &Double{Dir: dir}, errors.Join(
 		os.WriteFile(filepath.Join(dir, "harbor"), []byte(wrapper), 0o755),
+		os.WriteFile(filepath.Join(dir, "uv"), []byte(installer), 0o755),
 		os.WriteFile(filepath.Join(dir, "docker"), []byte(engine), 0o755))
 }
 

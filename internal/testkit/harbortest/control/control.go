@@ -8,6 +8,7 @@ import "encoding/json"
 const (
 	SettingsName = "double.json" // a [Settings]; read at the start of each call, and optional
 	CallsName    = "calls"       // 1.json, 2.json, …: a [Call] each
+	KeptName     = "kept"        // a folder for each trial, with [Settings.Keep]
 	WaitingName  = "waiting"     // holds the process id, once a call hangs or pauses
 	ResumeName   = "resume"      // ends a pause
 )
@@ -18,8 +19,8 @@ type Settings struct {
 	// Packages stands in for the registry: from "org/name" to a directory of tasks.
 	// A task's name there is its [task] name, or else org/DIRECTORY.
 	Packages map[string]string `json:"packages,omitempty"`
-	// Rewards are by task name. The default is 1, and 0 for nop and for an oracle without a solution.
-	Rewards map[string]float64 `json:"rewards,omitempty"`
+	// Keep leaves a copy of each trial's files in [KeptName].
+	Keep bool `json:"keep,omitempty"`
 	// AskModel makes each trial that has a model post one chat completion to $OPENAI_BASE_URL, which must be on
 	// loopback. Any answer but 200 is an exception of the trial.
 	AskModel bool `json:"ask_model,omitempty"`
@@ -40,27 +41,26 @@ type Kind string
 
 // The faults.
 const (
-	Exception     Kind = "exception"      // the environment does not start
-	StepException Kind = "step-exception" // a step has an exception, and the trial a reward
-	AgentTimeout  Kind = "agent-timeout"  // AgentTimeoutError, beside the reward 0
-	RewardZero    Kind = "reward-zero"
-	NoReward      Kind = "no-reward" // neither an exception nor a reward
-	WrongDigest   Kind = "wrong-digest"
-	WrongAgent    Kind = "wrong-agent"
-	WrongModel    Kind = "wrong-model"
-	MissingTrial  Kind = "missing-trial"
-	ExtraTrial    Kind = "extra-trial"
-	CutJSON       Kind = "cut-json"
-	Crash         Kind = "crash" // exit 1 with no output; with a Task, on reaching that task
-	Hang          Kind = "hang"  // within the trial, until SIGTERM; tasks run in order of name
-	Deaf          Kind = "deaf"  // Hang, ignoring SIGTERM
-	Pause         Kind = "pause" // Hang, until the file ResumeName exists
-	Leak          Kind = "leak"  // the task prints its environment everywhere, and leaves a link to the settings
+	Exception    Kind = "exception"     // the environment does not start
+	AgentTimeout Kind = "agent-timeout" // AgentTimeoutError, beside the reward 0
+	RewardZero   Kind = "reward-zero"
+	NoReward     Kind = "no-reward" // neither an exception nor a reward
+	WrongDigest  Kind = "wrong-digest"
+	WrongAgent   Kind = "wrong-agent"
+	WrongModel   Kind = "wrong-model"
+	MissingTrial Kind = "missing-trial"
+	ExtraTrial   Kind = "extra-trial"
+	CutJSON      Kind = "cut-json"
+	Crash        Kind = "crash" // exit 1 with no output; with a Task, on reaching that task
+	Hang         Kind = "hang"  // within the trial, until SIGTERM; tasks run in order of name
+	Deaf         Kind = "deaf"  // Hang, ignoring SIGTERM
+	Pause        Kind = "pause" // Hang, until the file ResumeName exists
+	Leak         Kind = "leak"  // the task prints its environment everywhere, and leaves a link to the settings
 )
 
 // Kinds lists every fault.
 var Kinds = []Kind{
-	Exception, StepException, AgentTimeout, RewardZero, NoReward, WrongDigest, WrongAgent, WrongModel,
+	Exception, AgentTimeout, RewardZero, NoReward, WrongDigest, WrongAgent, WrongModel,
 	MissingTrial, ExtraTrial, CutJSON, Crash, Hang, Deaf, Pause, Leak,
 }
 

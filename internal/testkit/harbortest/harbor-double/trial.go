@@ -25,12 +25,11 @@ type trial struct {
 	task  task
 	agent agent
 
-	name          string
-	started       time.Time
-	reward        *float64
-	exception     string
-	message       string
-	stepException string
+	name      string
+	started   time.Time
+	reward    *float64
+	exception string
+	message   string
 }
 
 func (t *trial) fires(kind control.Kind) bool { return t.job.fires(kind, t.task.Name) }
@@ -98,8 +97,8 @@ func (t *trial) run(ctx context.Context) error {
 
 func (t *trial) work(ctx context.Context) {
 	time.Sleep(time.Duration(t.job.TrialSeconds * float64(time.Second)))
-	reward, given := t.job.Rewards[t.task.Name]
-	if !given && t.agent.Name != "nop" && (t.agent.Name != "oracle" || t.hasSolution()) {
+	reward := 0.0
+	if t.agent.Name != "nop" && (t.agent.Name != "oracle" || t.hasSolution()) {
 		reward = 1
 	}
 	t.reward = &reward
@@ -112,8 +111,6 @@ func (t *trial) work(ctx context.Context) {
 	switch {
 	case t.fires(control.Exception):
 		t.reward, t.exception, t.message = nil, "EnvironmentStartTimeoutError", "Environment start timed out after 600.0 seconds"
-	case t.fires(control.StepException):
-		t.stepException = "VerifierTimeoutError"
 	case t.fires(control.AgentTimeout):
 		reward, t.exception, t.message = 0, "AgentTimeoutError", "Agent execution timed out after 120.0 seconds"
 	case t.fires(control.RewardZero):
@@ -227,16 +224,16 @@ func (t *trial) writeResult() error {
 		steps = append(steps, t.outcome(""))
 		steps[len(steps)-1]["step_name"] = step.Name
 	}
-	if t.stepException != "" {
-		steps = append(steps, t.outcome(t.stepException))
-		steps[len(steps)-1]["step_name"] = "last"
-	}
 	if result["step_results"] = steps; len(t.task.toml.Steps) > 0 {
 		result["agent_result"] = nil
 	}
 	data, err := json.MarshalIndent(result, "", "    ")
 	if t.fires(control.CutJSON) {
 		data = data[:len(data)/2]
+	}
+	if err == nil && t.job.Keep { // first, since the result lets the Job remove the folder
+		kept := filepath.Join(t.job.double.dir, control.KeptName, t.name)
+		err = errors.Join(os.CopyFS(kept, os.DirFS(t.path(""))), writeFile(filepath.Join(kept, "result.json"), data))
 	}
 	return errors.Join(err, writeFile(t.path("result.json"), data))
 }
