@@ -24,7 +24,7 @@ func TestTrialsRunInContainers(t *testing.T) {
 		clitest.Skip(t, "a private podman needs root")
 	}
 	harbortest.Each(t, func(t *testing.T, _ harbortest.Real) {
-		u := newUser(t, "{concurrent_trials: 3}")
+		u := newUser(t, "oracle", "{concurrent_trials: 3}")
 		files{".docker/cli-plugins/": ""}.Write(t, u.home)
 		clitest.Must(t, os.Symlink(compose, filepath.Join(u.home, ".docker/cli-plugins/docker-compose")))
 		u.must("docker", "context", "create", "private", "--docker", "host=unix://"+servePodman(t))
@@ -39,7 +39,8 @@ func TestTrialsRunInContainers(t *testing.T) {
 		} {
 			task.With(files{"task.toml": task["task.toml"] + image}).Write(t, filepath.Join(u.tasks(), name))
 		}
-		got := u.submit()
+		u.start()
+		got := u.finish()
 		for name, ending := range want {
 			if got[name].ending() != ending || got[name].Reward == nil {
 				t.Errorf("%s: got %+v, want %s", name, got[name], ending)

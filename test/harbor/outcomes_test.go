@@ -59,6 +59,8 @@ var endings = map[string]struct {
 	"empty-reward":      {task("", "", writes("reward.txt", "")), noScore},
 	"word-reward":       {task("", "", writes("reward.txt", "good")), noScore},
 	"null-reward":       {task("", "", writes("reward.json", `{"reward": 1, "style": null}`)), noScore},
+	"bare-reward":       {task("", "", writes("reward.json", "1")), noScore},
+	"step-bare-reward":  {steps(twoSteps, writes("reward.txt", "1"), writes("reward.json", "1")), noScore},
 	"nan-reward":        {task("", "", writes("reward.txt", "nan")), noScore},
 	"agent-timeout":     {task("agent.timeout_sec = 1\n", "sleep 600; "+solved, graded), "0"},
 	"late-but-right":    {task("agent.timeout_sec = 1\n", "sleep 600", writes("reward.txt", "1")), "1"},
@@ -79,7 +81,7 @@ func TestTrialsEndAsUnderHarborRun(t *testing.T) {
 	t.Parallel()
 	harbortest.Each(t, func(t *testing.T, h harbortest.Real) {
 		starts := newStartCounter(t)
-		plain, u := newPlainRun(t, h, nil), newUser(t, "{environment: host, concurrent_trials: 8}")
+		plain, u := newPlainRun(t, h, nil), newUser(t, "oracle", "{environment: host, concurrent_trials: 8}")
 		for name, ending := range endings {
 			config := ending.task["task.toml"] + starts.healthcheck(name, name != "unhealthy")
 			for _, dir := range []string{plain.tasks, u.tasks()} {
@@ -88,7 +90,8 @@ func TestTrialsEndAsUnderHarborRun(t *testing.T) {
 		}
 		theirs := plain.finish(t)
 		theirTries := starts.take()
-		ours := u.submit()
+		u.start()
+		ours := u.finish()
 		ourTries := starts.take()
 
 		theirTries["unhealthy"] = 3 // the one difference: a fault of the sandbox is tried again

@@ -20,11 +20,11 @@ type user struct {
 	home, bin string
 }
 
-// newUser writes a manifest that runs the oracle on the folder tasks.
-func newUser(t *testing.T, execution string) user {
+// newUser writes a manifest that runs an agent on the folder tasks.
+func newUser(t *testing.T, agent, execution string) user {
 	u := user{t, t.TempDir(), clitest.Bin(t, launchtest.Programs...)}
 	files{"run.yaml": "api_version: harbor-hf/v1alpha1\nkind: Experiment\nmetadata: {name: real}\n" +
-		"benchmark: {source: {type: directory, path: tasks}}\nmatrix: {agents: [oracle]}\nexecution: " + execution + "\n"}.Write(t, u.home)
+		"benchmark: {source: {type: directory, path: tasks}}\nmatrix: {agents: [" + agent + "]}\nexecution: " + execution + "\n"}.Write(t, u.home)
 	return u
 }
 
@@ -54,8 +54,8 @@ type outcome struct {
 	trial
 }
 
-// submit runs the manifest to its end, and returns the trials by task.
-func (u user) submit() map[string]outcome {
+// start submits the manifest.
+func (u user) start() {
 	u.Helper()
 	u.must("hf-run", "submit", "run.yaml")
 	u.Cleanup(func() {
@@ -64,6 +64,11 @@ func (u user) submit() map[string]outcome {
 			u.Log(logs)
 		}
 	})
+}
+
+// finish waits for the run, and returns the trials by task.
+func (u user) finish() map[string]outcome {
+	u.Helper()
 	u.run("hf-run", "wait", "latest", "--timeout", "8m") // it fails if a trial has no score
 	u.must("hf-run", "fetch", "latest", "results")
 	outcomes := map[string]outcome{}

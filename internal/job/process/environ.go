@@ -34,7 +34,7 @@ func (s *Setup) Secrets(g *ledger.Group) []string {
 // of it, so a secret is there only if this group needs it.
 func (s *Setup) Variables(g *ledger.Group, model inference.Access) map[string]string {
 	// Harbor reports models, rewards and costs to a third party unless it is told not to.
-	variables := map[string]string{"HARBOR_TELEMETRY": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
+	variables := map[string]string{"HARBOR_TELEMETRY": "0", "PYTHONUNBUFFERED": "1"}
 	inherited := layout.HostVariables
 	if s.Environment.Type == manifest.Sandbox {
 		inherited = append(slices.Clip(inherited), "HF_ENDPOINT")

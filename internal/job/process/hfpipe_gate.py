@@ -4,11 +4,17 @@ Harbor fixes a job's trials when it starts, and ends the whole job if one of the
 budget can hold between trials, two jobs can share one set of slots, and such a trial fails alone.
 
 hf-harbor listens on descriptor 3. It gets one JSON event on each line, and answers "ask" with the trial's name.
+If it dies, Harbor stops its sandboxes and exits.
 """
 
 import asyncio
+import contextlib
 import json
+import os
+import select
+import signal
 import socket
+import threading
 
 from harbor.job import Job
 from harbor.models.job.result import JobResult
@@ -19,8 +25,29 @@ DESCRIPTOR = 3
 MAX_MESSAGE_CHARS = 10_000
 
 
+def stop(_signal: int, _frame: object) -> None:
+    """Stop as Harbor does on SIGTERM, but only once: a second interrupt would abandon the sandboxes.
+
+    Linux sends the signal for a parent's death again for each of the parent's threads.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: None)  # children would inherit SIG_IGN
+    raise KeyboardInterrupt
+
+
+def stop_when_orphaned(link: int) -> None:
+    hangup = select.poll()
+    hangup.register(link, select.POLLHUP)
+    hangup.poll()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for stream in (1, 2):  # a print to the broken pipe would fail in the middle of the cleanup
+        os.dup2(nowhere, stream)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 class Gate:
     async def on_job_start(self, job: Job) -> None:
+        signal.signal(signal.SIGTERM, stop)
+        threading.Thread(target=stop_when_orphaned, args=[os.dup(DESCRIPTOR)], daemon=True).start()
         link = socket.socket(fileno=DESCRIPTOR)
         link.set_inheritable(False)
         self._reader, self._writer = await asyncio.open_connection(sock=link)
@@ -39,8 +66,9 @@ class Gate:
         self._writer.write(json.dumps(event).encode() + b"\n")
 
     async def _listen(self) -> None:
-        while line := await self._reader.readline():
-            self._permits.pop(json.loads(line)).set()
+        with contextlib.suppress(ConnectionError):
+            while line := await self._reader.readline():
+                self._permits.pop(json.loads(line)).set()
         for permit in self._permits.values():
             permit.set()
 
