@@ -111,7 +111,7 @@ func (s *schedule) finishCall(ctx context.Context, c *call, exit error) {
 		if full := s.scratchFull(); full != nil {
 			s.abort(full)
 		} else {
-			s.explain(fault.Env("harbor_failed", "Harbor ended with %w: %s", exit, cmp.Or(strings.TrimSpace(c.tail.String()), "it said nothing")).
+			s.explain(fault.Env("harbor_failed", "Harbor ended with %w: %s", exit, cmp.Or(strings.Join(strings.Fields(c.tail.String()), " "), "it said nothing")).
 				WithHint("its log is %s in the output", s.ofCall(c.Call, layout.LogName)))
 		}
 	}

@@ -123,7 +123,7 @@ func TestHarborsEnvironmentIsAnAllowlist(t *testing.T) {
 		}
 	}
 	slices.Sort(names)
-	if got := strings.Join(names, " "); got != "HARBOR_TELEMETRY HOME PATH PYTHONPATH PYTHONUNBUFFERED SSH_ASKPASS TZ" || r.harborEnv(0)["HARBOR_TELEMETRY"] != "0" || r.harborEnv(0)["HOME"] == "x" {
+	if got := strings.Join(names, " "); got != "COLUMNS HARBOR_TELEMETRY HOME PATH PYTHONPATH PYTHONUNBUFFERED SSH_ASKPASS TYPER_STANDARD_TRACEBACK TZ" || r.harborEnv(0)["HARBOR_TELEMETRY"] != "0" || r.harborEnv(0)["HOME"] == "x" {
 		t.Errorf("Harbor saw %s", got)
 	}
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"time"
 
 	"github.com/hfpipe/hfpipe/internal/job/budget"
 	"github.com/hfpipe/hfpipe/internal/job/inference"
@@ -16,6 +17,36 @@ import (
 type model struct {
 	inference.Access
 	binding manifest.Binding
+	// servedUntil is the last moment at which no call had been refused.
+	servedUntil time.Time
+}
+
+// refusedAny reports whether a call has been refused for the login, the credit or the budget.
+func (m *model) refusedAny() bool {
+	if m.Lease == nil {
+		return false
+	}
+	now, usage := time.Now(), m.Lease.Usage()
+	if usage.Denied+usage.OverBudget > 0 {
+		return true
+	}
+	m.servedUntil = now
+	return false
+}
+
+// refused reports whether a try may have met a refusal. The broker cannot tell whose call it was, and some agents
+// exit 0 after one, so this goes by when the agent ended and not by how.
+func (m *model) refused(f *ledger.Finding) bool {
+	if !m.refusedAny() {
+		return false
+	}
+	var ended time.Time
+	for _, window := range f.Agent {
+		if window.To.After(ended) {
+			ended = window.To
+		}
+	}
+	return ended.After(m.servedUntil) || ended.IsZero() && f.Try.Verdict != layout.Scored
 }
 
 type modelKey struct{ wave, execution string }
@@ -84,7 +115,7 @@ func (s *schedule) closeIdleModels(all bool) {
 // denied returns a fault once a provider has refused the key or the bill. An agent would ask dozens of times more.
 func (s *schedule) denied() error {
 	for _, m := range s.models {
-		if m.Lease != nil && m.Lease.Usage().Denied > 0 {
+		if m.refusedAny() && m.Lease.Usage().Denied > 0 {
 			return fault.Env("run_stopped", "%s refused the key, the credit or the access to %s", m.binding.Provider, m.binding.Model).
 				WithHint("mend that; hf-run retry %s then runs the pending trials", s.attempt.RunID)
 		}

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -110,6 +111,41 @@ func TestRealHarborStartsNoTrialPastTheBudget(t *testing.T) {
 	})
 }
 
+// probeOn is the probe with a model.
+func probeOn(server *httptest.Server) string {
+	return strings.Replace(probe, "{agents:", fmt.Sprintf("{models: [{name: openai/m, base_url: %q}], agents:", server.URL+"/v1"), 1)
+}
+
+// Each trial asks twice, so the budget ends within the second one.
+func TestAnAgentThatIgnoresTheBudgetsRefusalGetsNoScore(t *testing.T) {
+	t.Parallel()
+	harbortest.Run(t, harbortest.Newest, func(t *testing.T, _ harbortest.Real) {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"choices":[],"usage":{"prompt_tokens":90,"completion_tokens":10}}`)
+		}))
+		defer server.Close()
+		r := newRealRig(t, "a")
+		r.plan(probeOn(server)+r.execution("environment: host, attempts: 3, concurrent_trials: 1, budget: {max_tokens: 300}")).expect("budget_exhausted", 1, 0)
+		r.wantTries("a:s a:v")
+	})
+}
+
+func TestALongKeyInHarborsOwnMessageIsMasked(t *testing.T) {
+	t.Parallel()
+	harbortest.Each(t, func(t *testing.T, _ harbortest.Real) {
+		r := newRealRig(t, "a")
+		r.env["AGENT_KEY"] = strings.Repeat("made-up-", 20)
+		harbortest.Files{"p/probe.py": "import os\nraise ImportError('bad key ' + os.environ['AGENT_KEY'])"}.Write(t, r.Agents)
+		r.planProbe("environment: host")
+		stop, _ := r.start()
+		r.await("Harbor's message", func() bool { return strings.Contains(r.said.String(), "[harbor_failed]") || len(r.trials()) > 0 })
+		_ = stop()
+		if r.wantNowhere("made-up-"); !strings.Contains(r.said.String(), "bad key [redacted]") {
+			t.Errorf("the cause is not named:\n%s", r.said)
+		}
+	})
+}
+
 func TestAnAgentThatTimesOutWithoutAnAnswerIsTriedAgain(t *testing.T) {
 	t.Parallel()
 	harbortest.Run(t, harbortest.Newest, func(t *testing.T, _ harbortest.Real) {
@@ -119,8 +155,7 @@ func TestAnAgentThatTimesOutWithoutAnAnswerIsTriedAgain(t *testing.T) {
 		}))
 		defer silent.Close()
 		r := newRealRig(t, "a")
-		agents := strings.Replace(probe, "id: p,", "id: p, override_timeout_sec: 4,", 1)
-		r.plan(strings.Replace(agents, "{agents:", fmt.Sprintf("{models: [{name: openai/m, base_url: %q}], agents:", silent.URL+"/v1"), 1) + r.execution("environment: host"))
+		r.plan(strings.Replace(probeOn(silent), "id: p,", "id: p, override_timeout_sec: 4,", 1) + r.execution("environment: host"))
 		stop, _ := r.start()
 		r.await("a try", func() bool { return len(r.trials()) > 0 })
 		_ = stop()
@@ -145,20 +180,25 @@ func TestTasksAreHeldToTheReleaseThatRuns(t *testing.T) {
 	})
 }
 
-func TestRealHarborRegradesAndDiffsAFetchedJob(t *testing.T) {
+func TestRealHarborViewsRegradesAndDiffsAFetchedJob(t *testing.T) {
 	t.Parallel()
 	harbortest.Run(t, harbortest.Newest, func(t *testing.T, h harbortest.Real) {
 		r := newRealRig(t)
-		harbortest.MinimalTask().With(harbortest.Files{
-			"task.toml":         "artifacts = ['/app/out']\n[task]\nname = 'acme/a'\nversion = '1.0.0'\n[verifier]\nenvironment_mode = 'separate'\n",
-			"solution/solve.sh": "#!/bin/bash\nmkdir -p /app/out/empty; echo '#!/bin/sh' >/app/out/run; chmod +x /app/out/run\n",
-			"tests/test.sh":     "#!/bin/bash\n/app/out/run && test -d /app/out/empty && " + pass,
-			"tests/Dockerfile":  "FROM debian\n",
-		}).Write(t, filepath.Join(r.Source, "a"))
+		for name, reward := range map[string]string{"a": "1", "b": "0.25"} {
+			harbortest.MinimalTask().With(harbortest.Files{
+				"task.toml":         "artifacts = ['/app/out']\n[task]\nname = 'acme/" + name + "'\nversion = '1.0.0'\n[verifier]\nenvironment_mode = 'separate'\n",
+				"solution/solve.sh": "#!/bin/bash\nmkdir -p /app/out/empty; printf '#!/bin/sh\\necho " + reward + "' >/app/out/run; chmod +x /app/out/run\n",
+				"tests/test.sh":     "#!/bin/bash\ntest -d /app/out/empty && /app/out/run >/logs/verifier/reward.txt",
+				"tests/Dockerfile":  "FROM debian\n",
+			}).Write(t, filepath.Join(r.Source, name))
+		}
 		r.planning.AgentLocks = nil
-		r.plan(oracle+"execution: {environment: host}").expect("", 1, 0)
+		r.plan(oracle+"execution: {environment: host, attempts: 2, concurrent_trials: 4}").expect("", 4, 0)
 		job := filepath.Join(r.fetch(), "results", r.Options.Run.Lock.Executions[0].ID)
 
+		if got, want := r.view(h, job), "[{4 map[oracle__tasks:{[{0.625}]}]}] 4"; got != want {
+			t.Errorf("harbor view shows %s, want %s", got, want)
+		}
 		harbor := func(args ...string) (printed, jobs string) {
 			jobs = t.TempDir()
 			cmd := h.Command(t, append(args, "-p", r.Source, "--env", hostenv.ImportPath, "-o", jobs)...)
@@ -170,16 +210,48 @@ func TestRealHarborRegradesAndDiffsAFetchedJob(t *testing.T) {
 			return string(out), jobs
 		}
 		printed, jobs := harbor("job", "regrade", job)
-		rewards, _ := filepath.Glob(filepath.Join(jobs, "*/*/verifier/reward.txt"))
-		if len(rewards) != 1 {
-			t.Fatalf("the regrade gave %d rewards:\n%s", len(rewards), printed)
+		var rewards []byte
+		names, _ := filepath.Glob(filepath.Join(jobs, "*/*/verifier/reward.txt"))
+		for _, name := range names {
+			reward, err := os.ReadFile(name)
+			r.must(err)
+			rewards = append(rewards, reward...)
 		}
-		if reward, err := os.ReadFile(rewards[0]); err != nil || string(reward) != "1\n" {
-			t.Errorf("the regrade gave %q, %v", reward, err)
+		if string(rewards) != "1\n1\n0.25\n0.25\n" {
+			t.Errorf("the regrade gave %q:\n%s", rewards, printed)
 		}
-		printed, jobs = harbor("run", "--diff", job, "--yes")
+		printed, jobs = harbor("run", "--diff", job, "--yes", "-k", "2")
 		if rerun, _ := filepath.Glob(filepath.Join(jobs, "*/*/agent")); len(rerun) > 0 || !strings.Contains(strings.ToLower(printed), "reuse") {
 			t.Errorf("--diff ran %v:\n%s", rerun, printed)
 		}
 	})
+}
+
+// view returns what `harbor view` serves of the folder that holds a job: each job's count and means, and this one's trials.
+func (r *rig) view(h harbortest.Real, job string) string {
+	const port = "8080" // the test has a network of its own
+	server := h.Command(r.T, "view", filepath.Dir(job), "--no-build", "--host", "127.0.0.1", "--port", port)
+	r.must(server.Start())
+	defer func() { _ = server.Process.Kill(); _ = server.Wait() }()
+	get := func(path string, page any) {
+		r.await(path, func() bool {
+			response, err := http.Get("http://127.0.0.1:" + port + path)
+			if err != nil {
+				return false
+			}
+			defer response.Body.Close()
+			r.must(json.NewDecoder(response.Body).Decode(page))
+			return true
+		})
+	}
+	var jobs struct {
+		Items []struct {
+			Trials int `json:"n_total_trials"`
+			Evals  map[string]struct{ Metrics []struct{ Mean float64 } }
+		}
+	}
+	var trials struct{ Total int }
+	get("/api/jobs", &jobs)
+	get("/api/jobs/"+filepath.Base(job)+"/trials", &trials)
+	return fmt.Sprint(jobs.Items, trials.Total)
 }

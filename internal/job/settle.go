@@ -44,8 +44,7 @@ func (s *schedule) settle(ctx context.Context, c *call, f *ledger.Finding) {
 func (s *schedule) excuse(ctx context.Context, c *call, f *ledger.Finding) {
 	scored, lease := f.Try.Verdict == layout.Scored, c.model.Lease
 	switch {
-	case scored && f.Try.Exception == "":
-	case lease != nil && lease.Usage().Denied+lease.Usage().OverBudget > 0:
+	case c.model.refused(f):
 		f.Try.Fault = string(harbor.AccountFault)
 		f.Overrule(layout.Void, fault.Env("model_refused", "its model was refused for the login, the credit or the budget"))
 	case scored:

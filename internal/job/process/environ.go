@@ -33,8 +33,12 @@ func (s *Setup) Secrets(g *ledger.Group) []string {
 // Variables returns Harbor's environment for a group, but for those of its directories and of Git. A task can read all
 // of it, so a secret is there only if this group needs it.
 func (s *Setup) Variables(g *ledger.Group, model inference.Access) map[string]string {
-	// Harbor reports models, rewards and costs to a third party unless it is told not to.
-	variables := map[string]string{"HARBOR_TELEMETRY": "0", "PYTHONUNBUFFERED": "1"}
+	variables := map[string]string{
+		"HARBOR_TELEMETRY": "0", // or it reports models, rewards and costs to a third party
+		"PYTHONUNBUFFERED": "1",
+		// Harbor would wrap its messages and tracebacks at 80 columns, and the mask finds no key that spans two lines.
+		"COLUMNS": "4000", "TYPER_STANDARD_TRACEBACK": "1",
+	}
 	inherited := layout.HostVariables
 	if s.Environment.Type == manifest.Sandbox {
 		inherited = append(slices.Clip(inherited), "HF_ENDPOINT")

@@ -30,8 +30,8 @@ class HostEnvironment(BaseEnvironment):
 
     def __init__(self, *args: Any, expose: Sequence[str] = (), **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if isinstance(expose, str) or not all(os.path.isabs(path) for path in expose):
-            raise ValueError("expose must be a list of absolute paths")
+        if isinstance(expose, str) or not all(os.path.isabs(path) and os.path.exists(path) for path in expose):
+            raise ValueError(f"expose must be a list of absolute paths that exist, and is {expose!r}")
         self._exposed = [os.path.normpath(path) for path in expose]
         self._server: asyncio.subprocess.Process | None = None
 
@@ -65,7 +65,7 @@ class HostEnvironment(BaseEnvironment):
             )  # fmt: skip
             theirs.close()
             if not await asyncio.get_running_loop().sock_recv(self._control, 16):
-                raise RuntimeError(f"The host environment cannot start; `hf-run doctor` checks this machine.\n{text_of(complaints)}")
+                raise RuntimeError(f"The host environment cannot start (`hf-run doctor` checks this machine): {text_of(complaints)}")
         await self._transfer(shlex.join(["mkdir", "-p", "--", self._workdir, *self._mount_targets(writable_only=True)]))
         if self.environment_dir.name != "tests":
             await self._upload_environment_dir_after_start()

@@ -193,7 +193,10 @@ def serve(control: socket.socket) -> None:
 
 
 def main() -> None:
-    holder = enter(json.loads(os.read(0, 1 << 20)))
+    try:
+        holder = enter(json.loads(os.read(0, 1 << 20)))
+    except OSError as error:
+        sys.exit(str(error))
     serve(socket.socket(fileno=0))
     os.close(holder)
     with contextlib.suppress(ChildProcessError):
