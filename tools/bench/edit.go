@@ -15,15 +15,20 @@ func init() {
 	topics["edit-many"] = func(b *bench) error { return benchEdit(b, "many") }
 }
 
+// editCorpora are the sets of tasks on which the edit loop is measured.
+var editCorpora = []string{"dataset", "many"}
+
 // Each of these brings the tasks in src into a store that is a local directory, so its CPU time covers both ends.
 const (
-	editGit = `git -c user.name=a -c user.email=a@example.invalid -c gc.auto=0 -c maintenance.auto=false --git-dir git --work-tree src `
+	editGit    = `git -c user.name=a -c user.email=a@example.invalid -c gc.auto=0 -c maintenance.auto=false --git-dir git --work-tree src `
 	editRestic = `RESTIC_PASSWORD=bench restic -q -r restic `
 
 	putOurs   = `hf-bundle src | hf-stage put --get content_digest >digest`
 	putGit    = editGit + `add -A && { ` + editGit + `commit -qm edit || :; } && ` + editGit + `push -q remote HEAD:refs/heads/main`
 	putRestic = editRestic + `--cache-dir restic-cache backup src`
 )
+
+const getOneTask = `hf-stage get "$(cat digest)" --only task-01783 | hf-extract out`
 
 // Each run of an edit has a number of its own in $N.
 var edits = []struct {
@@ -113,12 +118,11 @@ func (l *editLoop) storeAfter(name, edit string, goal float64) error {
 // restoreOneTask has no cache, like a Job.
 func (l *editLoop) restoreOneTask() error {
 	const (
-		part   = `hf-stage get "$(cat digest)" --only task-01783 | hf-extract out`
 		whole  = `hf-stage get "$(cat digest)" --shallow | hf-extract out --only task-01783`
 		restic = editRestic + `--no-cache --no-lock restore latest --include /src/task-01783 --target out`
 	)
 	env := append(l.env, "HFPIPE_CACHE=off")
-	best, err := l.race("rm -rf out", []string{part, whole}, env...)
+	best, err := l.race("rm -rf out", []string{getOneTask, whole}, env...)
 	if err != nil {
 		return err
 	}
@@ -128,7 +132,7 @@ func (l *editLoop) restoreOneTask() error {
 		return nil //nolint:nilerr // nothing counts the bytes here
 	}
 	var read [2]float64
-	for i, command := range []string{part, restic} {
+	for i, command := range []string{getOneTask, restic} {
 		if read[i], err = l.bytesRead(command, env); err != nil {
 			return err
 		}
@@ -174,7 +178,8 @@ func (l *editLoop) submitAfterAnEdit() error {
 			}
 		}
 	}
-	ratio := best[1].over(best[0])
-	l.row("submit after one edit, s\t%.2f\t\t\t%.2f × a cold one\t%s", best[1].wall.Seconds(), ratio, verdict(ratio, 0.35))
+	cold, edited := best[0], best[1]
+	l.row("submit after one edit, s\t%.2f\t\t\t%.2f × a cold one\t%s", edited.wall.Seconds(), edited.over(cold), verdict(edited.over(cold), 0.35))
+	l.row("the same, CPU s\t%.2f\t\t\t%.2f × a cold one\t", edited.cpu.Seconds(), edited.cpu.Seconds()/cold.cpu.Seconds())
 	return nil
 }

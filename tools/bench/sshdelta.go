@@ -15,9 +15,18 @@ var sshSenders = []struct{ name, send, idle string }{
 	{"git", `git add -A && git commit -qm edit && git push -q box:"$FAR/far.git" HEAD:main`, `git push -q box:"$FAR/far.git" HEAD:main`},
 }
 
-// benchSSHDelta counts the bytes, in both directions, with which an edit of "many" reaches an SSH host.
+// benchSSHDelta counts the bytes, in both directions, with which an edit reaches an SSH host.
 func benchSSHDelta(b *bench) error {
-	corpus, err := b.corpus("many")
+	for _, name := range editCorpora {
+		if err := b.sshDelta(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) sshDelta(name string) error {
+	corpus, err := b.corpus(name)
 	if err != nil {
 		return err
 	}
@@ -41,7 +50,7 @@ func benchSSHDelta(b *bench) error {
 		_, err := b.shell(command, env...)
 		return float64(server.Received() + server.Sent() - before), err
 	}
-	if _, err := travelled(`cp -R "$CORPUS" tree; git init -q; (unset GIT_DIR GIT_WORK_TREE; git init -q --bare far.git)
+	if _, err := travelled(`rm -rf ./*; cp -R "$CORPUS" tree; git init -q; (unset GIT_DIR GIT_WORK_TREE; git init -q --bare far.git)
 		printf '[user]\nname=bench\nemail=bench@localhost\n[gc]\nauto=0\n' >gitconfig`); err != nil {
 		return err
 	}
@@ -54,14 +63,14 @@ func benchSSHDelta(b *bench) error {
 			return err
 		}
 	}
-	b.row("bytes over SSH, many\thfpipe\trsync\tgit\tratio\t")
+	b.row("bytes over SSH, %s\thfpipe\trsync\tgit\tratio\t", name)
 	b.row("fixed cost of a connection\t%.0f\t%.0f\t%.0f\t\t", fixed[0], fixed[1], fixed[2])
 	for _, c := range []struct {
 		name, edit string
 		peer       int
 		goal       float64
 	}{
-		{"one file", `echo 'One more line.' >>tree/tasks/task-05000/instruction.md`, 1, 0.01},
+		{"one file", `echo 'One more line.' >>tree/tasks/task-01783/instruction.md`, 1, 0.01},
 		{"1% of the tasks", `for file in tree/tasks/task-*37/instruction.md; do echo "One more line, $RANDOM." >>"$file"; done`, 2, 0.25},
 	} {
 		if _, err := travelled(c.edit); err != nil {

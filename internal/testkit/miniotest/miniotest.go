@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -30,67 +32,90 @@ type Server struct {
 	URL     string
 	Client  *minio.Core // signed as root
 	buckets atomic.Int32
+
+	process *os.Process
+	exited  chan struct{}
 }
 
 // Start runs a server until the test ends.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	program := clitest.Need(t, "minio")
-	var output bytes.Buffer
-	for range 3 { // another process may take the port first
-		address := freeAddress(t)
-		if !serve(t, program, address, &output) {
-			continue
-		}
-		client, err := minio.NewCore(address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1"})
-		if err != nil {
-			t.Fatal(err)
-		}
-		return &Server{URL: "http://" + address, Client: client}
-	}
-	t.Fatalf("minio did not start:\n%s", &output)
-	return nil
-}
-
-func freeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	clitest.Need(t, "minio")
+	s, err := New(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close()
-	return listener.Addr().String()
+	t.Cleanup(s.Close)
+	return s
 }
 
-// serve reports whether the server became ready.
-func serve(t testing.TB, program, address string, output *bytes.Buffer) bool {
-	cmd := exec.Command(program, "server", "--quiet", "--address", address, t.TempDir())
+// New runs a server that keeps its files in dir. The caller closes it.
+func New(dir string) (s *Server, err error) {
+	for range 3 { // another process may take the port first
+		if s, err = serve(dir); err == nil {
+			break
+		}
+	}
+	return s, err
+}
+
+// Close stops the server.
+func (s *Server) Close() {
+	_ = s.process.Kill()
+	<-s.exited
+}
+
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	return listener.Addr().String(), nil
+}
+
+func serve(dir string) (*Server, error) {
+	address, err := freeAddress()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{URL: "http://" + address, exited: make(chan struct{})}
+	if s.Client, err = minio.NewCore(address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1"}); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command("minio", "server", "--quiet", "--address", address, filepath.Join(dir, "data"))
 	cmd.Env = []string{
-		"HOME=" + t.TempDir(), "MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
+		"HOME=" + dir, "MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
 		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_DRIVE_SYNC=off",
 	}
-	cmd.Stdout, cmd.Stderr = output, output
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &output, &output
 	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
-	exited := make(chan struct{})
+	s.process = cmd.Process
 	go func() {
 		_ = cmd.Wait()
-		close(exited)
+		close(s.exited)
 	}()
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		<-exited
-	})
+	if !s.becomesReady() {
+		s.Close()
+		return nil, fmt.Errorf("minio did not become ready:\n%s", &output)
+	}
+	return s, nil
+}
+
+func (s *Server) becomesReady() bool {
 	client := http.Client{Timeout: startTimeout}
 	for deadline := time.After(startTimeout); ; {
 		select {
-		case <-exited:
+		case <-s.exited:
 			return false
 		case <-deadline:
-			t.Fatal("minio did not become ready")
+			return false
 		case <-time.After(50 * time.Millisecond):
 		}
-		if resp, err := client.Get("http://" + address + "/minio/health/cluster"); err == nil {
+		if resp, err := client.Get(s.URL + "/minio/health/cluster"); err == nil {
 			resp.Body.Close()
 			if resp.StatusCode == http.StatusOK {
 				return true
