@@ -12,7 +12,7 @@ import (
 // Selection names a part of a bundle: some entries, all that lies below them, and their parent directories.
 // The zero value selects everything. A path or a pattern that selects nothing is an error.
 type Selection struct {
-	// Paths are taken literally.
+	// Paths are taken literally, or else without the white space around them.
 	Paths []string
 	// Patterns start at the root, and may hold *, ?, [a-z] and ** as in gitignore syntax.
 	Patterns []string
@@ -41,7 +41,7 @@ func (m *Manifest) selected(s Selection) ([]bool, error) {
 	}
 	var faults fault.List
 	for _, given := range s.Paths {
-		if !m.flagPath(flags, given) {
+		if !m.flagPath(flags, given) && !m.flagPath(flags, strings.TrimSpace(given)) {
 			faults.Add(notInBundle(given))
 		}
 	}

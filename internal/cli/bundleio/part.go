@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
@@ -42,6 +43,9 @@ func ReadPaths(env *cli.Env, file string) ([]string, error) {
 		text, separators = strings.TrimPrefix(text, "\uFEFF"), "\r\n"
 	}
 	paths := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
+	if separators != "\x00" {
+		paths = slices.DeleteFunc(paths, func(line string) bool { return strings.TrimSpace(line) == "" })
+	}
 	if len(paths) == 0 {
 		return nil, fault.Reject("not_found", "lists no path").At(cli.InputName(file))
 	}
