@@ -11,6 +11,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/cli/bundleio"
 	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
+	"github.com/hfpipe/hfpipe/internal/sys/heap"
 	"github.com/hfpipe/hfpipe/internal/sys/usercache"
 	"github.com/hfpipe/hfpipe/internal/text/secretscan"
 	"github.com/hfpipe/hfpipe/pkg/bundle"
@@ -35,6 +36,7 @@ type command struct {
 }
 
 func main() {
+	heap.DelayFirstCollection()
 	cli.Main(cli.Program{
 		Name:    "hf-bundle",
 		Summary: "Turn a directory into a bundle: a manifest with a SHA-256 for each file, and a compressed tar.",

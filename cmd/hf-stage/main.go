@@ -9,6 +9,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/cli/jsonfield"
 	"github.com/hfpipe/hfpipe/internal/objects/drivers"
 	"github.com/hfpipe/hfpipe/internal/remote/retry"
+	"github.com/hfpipe/hfpipe/internal/sys/heap"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/source"
@@ -16,6 +17,7 @@ import (
 )
 
 func main() {
+	heap.DelayFirstCollection()
 	cli.Main(cli.Program{
 		Name:    "hf-stage",
 		Grace:   time.Minute, // for gc, to put back the manifests of a batch

@@ -32,6 +32,7 @@ type buildRun struct {
 
 	entries  []Entry
 	manifest *Manifest
+	checksum cache.Checksum // of the payload
 }
 
 func (b *Builder) begin() *buildRun {
@@ -63,7 +64,7 @@ func (run *buildRun) writePayload(ctx context.Context, payload *payloadWriter) (
 	if err := run.build(ctx, payload); err != nil {
 		return nil, err
 	}
-	cache.MarkBuilt(run.store, run.manifest.Summary.ManifestSHA256)
+	cache.MarkBuilt(run.store, run.manifest.Summary.ManifestSHA256, run.checksum)
 	return run.manifest, nil
 }
 
@@ -113,7 +114,7 @@ func (run *buildRun) build(ctx context.Context, payload *payloadWriter) error {
 	options.Inspector.Report(ctx)
 	run.warn(t)
 	if err = cmp.Or(err, t.Err(), <-finished); err == nil && options.Reuse != nil {
-		options.Reuse.Commit(run.manifest.cached())
+		options.Reuse.Commit(run.summary())
 	}
 	return err
 }
@@ -124,23 +125,29 @@ func (run *buildRun) pack(ctx context.Context, plan *pack.Plan, options pack.Opt
 		return func() error { return nil }, plan.Run(ctx, options)
 	}
 	if summary, count, ok := options.Reuse.Unchanged(); ok {
-		run.manifest = cachedManifest(run.entries, summary)
+		run.manifest, run.checksum = cachedManifest(run.entries, summary), summary.PayloadChecksum
 		return func() error { return payload.takeCached(ctx, count) }, nil
 	}
-	hash := sha256.New()
+	hash, checksum := sha256.New(), cache.NewChecksum()
 	var size meter.Count
-	options.Out = frames.NewWriter(io.MultiWriter(hash, &size, payload))
+	sinks := []io.Writer{hash, &size, payload}
+	if run.store.Enabled() {
+		sinks = append(sinks, checksum)
+	}
+	options.Out = frames.NewWriter(io.MultiWriter(sinks...))
 	return func() error {
 		if err := options.Out.Close(); err != nil {
 			return err
 		}
 		run.manifest = newManifest(run.entries, int64(size), hex.EncodeToString(hash.Sum(nil)))
+		run.checksum = cache.Checksum(checksum.Sum(nil))
 		return nil
 	}, plan.Run(ctx, options)
 }
 
-// cached returns what the cache keeps of a manifest, which may be nil.
-func (m *Manifest) cached() cache.Summary {
+// summary returns what the cache keeps of the bundle, if there is one.
+func (run *buildRun) summary() cache.Summary {
+	m := run.manifest
 	if m == nil {
 		return cache.Summary{}
 	}
@@ -150,7 +157,7 @@ func (m *Manifest) cached() cache.Summary {
 	}
 	return cache.Summary{
 		ContentDigest: raw(m.Summary.ContentDigest), ManifestSHA256: raw(m.Summary.ManifestSHA256), PayloadSHA256: raw(m.Summary.PayloadSHA256),
-		ManifestBytes: m.size, PayloadBytes: m.Summary.PayloadBytes,
+		ManifestBytes: m.size, PayloadBytes: m.Summary.PayloadBytes, PayloadChecksum: run.checksum,
 	}
 }
 

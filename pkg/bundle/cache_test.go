@@ -116,7 +116,10 @@ func randomEdit(random *rand.Rand, dir string) string {
 		func() { _ = os.Mkdir(fresh, 0o755) },
 		func() { _ = os.WriteFile(fresh, bytes.Repeat([]byte{'n'}, random.IntN(2)*random.IntN(5<<20)), 0o644) },
 		func() { _ = os.Truncate(file, int64(random.IntN(len(content)+1))) },
-		func() { _ = os.WriteFile(fresh, nil, 0o644); _ = os.Chtimes(filepath.Dir(fresh), time.Time{}, time.Unix(1, 0)) },
+		func() {
+			_ = os.WriteFile(fresh, nil, 0o644)
+			_ = os.Chtimes(filepath.Dir(fresh), time.Time{}, time.Unix(1, 0))
+		},
 		func() { _ = os.Rename(folder, fresh) },
 		func() {
 			if len(regular) > 4 {

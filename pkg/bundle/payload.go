@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"hash"
@@ -17,6 +18,7 @@ type payloadReader struct {
 	in       io.Reader
 	want     Summary
 	hash     hash.Hash
+	checksum []byte // if set, what hash must give in place of the SHA-256
 	read     int64
 	progress func(done, total int64)
 	copyTo   io.Writer
@@ -82,6 +84,9 @@ func (r *payloadReader) pass(data []byte) error {
 
 // finish reads what is left and compares the digest.
 func (r *payloadReader) finish() error {
+	if r.checksum != nil {
+		return r.finishByChecksum()
+	}
 	// SHA-256 sets the pace, so one buffer is hashed while the other is read and copied.
 	size := min(1<<20, r.want.PayloadBytes-r.read)
 	filling, hashed := make([]byte, size), make([]byte, size)
@@ -102,6 +107,17 @@ func (r *payloadReader) finish() error {
 			At(PayloadName).WithHint(hintDamaged)
 	}
 	return nil
+}
+
+func (r *payloadReader) finishByChecksum() error {
+	buffer := make([]byte, 128<<10) // memory sets the pace, so this stays in the processor's cache
+	for r.err == nil && r.read < r.want.PayloadBytes {
+		_, _ = r.Read(buffer) // r.err has the error
+	}
+	if r.err == nil && !bytes.Equal(r.hash.Sum(nil), r.checksum) {
+		return fault.Reject("payload_digest", "differs from the payload that was built with this manifest").At(PayloadName).WithHint(hintDamaged)
+	}
+	return r.err
 }
 
 // release completes the copy.

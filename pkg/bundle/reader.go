@@ -34,8 +34,8 @@ type ReadOptions struct {
 	// Shallow checks the payload's size and digest but does not decompress it.
 	// That is enough ahead of an extraction, which checks everything itself.
 	Shallow bool
-	// Cache, if set, is a [BuildOptions.Cache]. A bundle that was built with it is known to hold its entries,
-	// and so is checked as with Shallow.
+	// Cache, if set, is a [BuildOptions.Cache]. The payload of a bundle that was built with it is not decompressed or hashed,
+	// but compared with a checksum from that build. That finds damage, but not a forgery.
 	Cache string
 	// Progress, if set, is called with the bytes of the payload read so far.
 	Progress func(done, total int64)
@@ -77,11 +77,11 @@ func (r *Reader) ReadFiles(ctx context.Context, want func(Entry) bool, got func(
 	return r.read(ctx, ReadOptions{}, nil, &collector{entries: r.Manifest.Entries, want: want, got: got, partial: map[*Entry][]byte{}})
 }
 
-// ReadChecked is [Reader.ReadFiles]. But of a file that was built with options.Cache, it hashes the payload
-// and decompresses only the frames that hold the wanted files.
+// ReadChecked is [Reader.ReadFiles]. But of a file that was built with options.Cache, it decompresses
+// only the frames that hold the wanted files.
 func (r *Reader) ReadChecked(ctx context.Context, options ReadOptions, want func(Entry) bool, got func(Entry, []byte)) error {
 	f, ok := r.regularFile()
-	if !ok || !r.builtHere(options) {
+	if _, built := r.builtHere(options); !ok || !built {
 		return r.ReadFiles(ctx, want, got)
 	}
 	if err := r.checkAndRewind(ctx, f, options, nil); err != nil {
@@ -90,8 +90,8 @@ func (r *Reader) ReadChecked(ctx context.Context, options ReadOptions, want func
 	return r.ReadPart(ctx, want, got)
 }
 
-func (r *Reader) builtHere(options ReadOptions) bool {
-	return cache.IsBuilt(usercache.Open(options.Cache), r.Manifest.Summary.ManifestSHA256)
+func (r *Reader) builtHere(options ReadOptions) (cache.Checksum, bool) {
+	return cache.Built(usercache.Open(options.Cache), r.Manifest.Summary.ManifestSHA256)
 }
 
 // read is every pass over the payload. Unless they are nil, copyTo gets its bytes and files its entries.
@@ -112,7 +112,9 @@ func (r *Reader) read(ctx context.Context, options ReadOptions, copyTo io.Writer
 	in := ustar.NewInput(ctx, source)
 	payload := newPayloadReader(in, r.Manifest.Summary, copyTo, options.Progress)
 	var inside error
-	if !options.Shallow && !r.builtHere(options) {
+	if checksum, built := r.builtHere(options); built {
+		payload.hash, payload.checksum = cache.NewChecksum(), checksum[:]
+	} else if !options.Shallow {
 		inside = unpack.Run(ctx, payload, r.Manifest.listing(), files)
 		if inside != nil && fault.KindOf(inside) != fault.Rejected {
 			return inside

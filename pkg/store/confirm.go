@@ -58,6 +58,8 @@ func (p *publication) verifyStored(ctx context.Context, f *folder) error {
 		}
 	}
 	return p.read(ctx, f, func(r *bundle.Reader) error {
-		return r.Verify(ctx, bundle.ReadOptions{Shallow: p.samePayload(f), Progress: p.Progress.start(stage)})
+		options := p.reading(stage)
+		options.Shallow = p.samePayload(f)
+		return r.Verify(ctx, options)
 	})
 }

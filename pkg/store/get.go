@@ -21,17 +21,17 @@ type GetOptions struct {
 // What it has downloaded when it fails waits in the user's cache, and the next Get continues from there.
 func (s *Store) Get(ctx context.Context, digest string, w io.Writer, opts GetOptions) error {
 	downloads := s.resuming()
-	err := (&Store{objects: downloads}).get(ctx, digest, w, opts, s.cacheDir)
+	err := (&Store{objects: downloads}).get(ctx, digest, w, opts)
 	return downloads.finish(err)
 }
 
-func (s *Store) get(ctx context.Context, digest string, w io.Writer, opts GetOptions, cacheDir string) error {
+func (s *Store) get(ctx context.Context, digest string, w io.Writer, opts GetOptions) error {
 	f, err := s.find(ctx, digest, opts.Lock, s.readManifest)
 	if err != nil {
 		return err
 	}
 	return s.read(ctx, f, func(r *bundle.Reader) error {
-		return r.Copy(ctx, w, bundle.ReadOptions{Shallow: opts.Shallow, Cache: cacheDir, Progress: opts.Progress.start("fetching")})
+		return r.Copy(ctx, w, bundle.ReadOptions{Shallow: opts.Shallow, Progress: opts.Progress.start("fetching")})
 	})
 }
 

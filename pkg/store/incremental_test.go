@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/hfpipe/hfpipe/internal/objects"
+	"github.com/hfpipe/hfpipe/internal/payload/cache"
+	"github.com/hfpipe/hfpipe/internal/sys/usercache"
 	"github.com/hfpipe/hfpipe/pkg/store"
 )
 
@@ -184,6 +187,33 @@ func TestDeltas(t *testing.T) {
 			check(f, objects.Compare(f.Context(), f.objects, index.Key, index.Content))
 		},
 	})
+}
+
+func TestOnlyAPutTrustsTheChecksumOfABuild(t *testing.T) {
+	f, b, cacheDir := inDirectory(t), newSample(t, 1), t.TempDir()
+	f.store = store.Caching(f.objects, cacheDir)
+	damaged := b
+	damaged.payload = flipped(b.payload)
+	markBuilt := func(payload []byte) {
+		check(t, os.RemoveAll(cacheDir))
+		checksum := cache.NewChecksum()
+		checksum.Write(payload)
+		cache.MarkBuilt(usercache.Open(cacheDir), b.ManifestSHA256, cache.Checksum(checksum.Sum(nil)))
+	}
+
+	markBuilt(b.payload)
+	_, err := f.put(damaged, store.PutOptions{})
+	f.wantRejected(err, "payload_digest")
+	f.wantPut(b, store.PutOptions{}, store.Uploaded, "", b)
+	f.write(b.payloadKey(), damaged.payload)
+	_, err = f.put(b, store.PutOptions{})
+	f.wantRejected(err, "store_conflict")
+
+	markBuilt(damaged.payload) // as if a forger had matched the checksum
+	f.wantNotServed(b, store.GetOptions{}, "store_conflict")
+	f.wantNotServed(b, store.GetOptions{Shallow: true}, "store_conflict")
+	_, err = f.put(b, store.PutOptions{ReadBack: true})
+	f.wantRejected(err, "store_conflict")
 }
 
 // tagging lists objects with the tag that it is told to.

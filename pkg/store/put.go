@@ -95,7 +95,7 @@ func (p *publication) run(ctx context.Context, r *bundle.Reader) (Receipt, error
 	if err := p.objects.ProvePrivate(ctx, !p.DryRun); err != nil {
 		return Receipt{}, err
 	}
-	reading := bundle.ReadOptions{Cache: p.cacheDir, Progress: p.Progress.start("verifying")}
+	reading := p.reading("verifying")
 	if !p.needsPayload(f) {
 		err = r.Verify(ctx, reading)
 	} else if p.spool, err = objects.NewSpool(p.objects); err == nil {
@@ -116,6 +116,16 @@ func (p *publication) run(ctx context.Context, r *bundle.Reader) (Receipt, error
 			At(p.bundleURI(p.digest)).WithHint("run the command again")
 	}
 	return p.upload(ctx, f)
+}
+
+// reading lets the checksum of a bundle that was built here stand in for its SHA-256, unless all is to be read back.
+// A put can only guard against accidents: whoever may write to the store can change it afterwards, so every reader hashes.
+func (p *publication) reading(stage string) bundle.ReadOptions {
+	options := bundle.ReadOptions{Progress: p.Progress.start(stage)}
+	if !p.ReadBack {
+		options.Cache = p.cacheDir
+	}
+	return options
 }
 
 // needsPayload reports whether our payload must be kept: for an upload, or to compute the store's kind of checksum.

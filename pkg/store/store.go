@@ -4,7 +4,7 @@
 // The manifest is written last and deleted first, so a manifest implies its payload.
 // Nothing is overwritten: what does not belong in a bundle's folder is a conflict, and stays for inspection.
 // Nothing stored is trusted: a bundle is verified whenever it is fetched, and reused only if it verifies
-// or the store's own checksum shows that it is the very one that was just verified.
+// or a checksum shows that it is the very one that was just verified.
 package store
 
 import (

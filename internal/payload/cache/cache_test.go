@@ -253,7 +253,11 @@ func TestLimits(t *testing.T) {
 
 func TestBuilt(t *testing.T) {
 	store := usercache.Open(newFixture(t).dir)
-	if MarkBuilt(store, "a"); !IsBuilt(store, "a") || IsBuilt(store, "b") || IsBuilt(usercache.Cache{}, "a") {
-		t.Error("wrong")
+	MarkBuilt(store, "a", Checksum{7})
+	if checksum, found := Built(store, "a"); !found || checksum != (Checksum{7}) {
+		t.Errorf("the mark is %x, %t", checksum, found)
+	}
+	if _, found := Built(store, "b"); found {
+		t.Error("another manifest is marked too")
 	}
 }

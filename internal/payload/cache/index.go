@@ -40,6 +40,7 @@ type Record struct {
 type Summary struct {
 	ContentDigest, ManifestSHA256, PayloadSHA256 Key
 	ManifestBytes, PayloadBytes                  int64
+	PayloadChecksum                              Checksum
 }
 
 // header is the part of an index that has a fixed size.
@@ -57,7 +58,7 @@ type header struct {
 // frameRecord says which compressed frame holds the entries that Key stands for.
 type frameRecord struct {
 	Key      Key
-	Checksum [16]byte
+	Checksum Checksum
 }
 
 // index is all that is remembered of one tree, but for the frames' bytes.

@@ -20,6 +20,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/internal/sys/usercache"
 )
 
@@ -37,7 +38,7 @@ type Session struct {
 	store     usercache.Cache
 	key       string
 	previous  *index
-	checksums map[Key][16]byte // of the previous frames
+	checksums map[Key]Checksum // of the previous frames
 	next      header
 
 	held      []heldFrame // by position in the payload
@@ -47,13 +48,13 @@ type Session struct {
 type heldFrame struct {
 	file     *os.File
 	size     int64
-	checksum [16]byte
+	checksum Checksum
 }
 
 // Open reads what is remembered under key, which names a tree and its options.
 // secrets are the values that this build scans for. The caller closes the session.
 func Open(store usercache.Cache, key string, secrets []string) *Session {
-	s := &Session{store: store, key: "bundle index " + key, checksums: map[Key][16]byte{}, held: make([]heldFrame, frameLimit())}
+	s := &Session{store: store, key: "bundle index " + key, checksums: map[Key]Checksum{}, held: make([]heldFrame, frameLimit())}
 	s.next.Program = program()
 	data, _ := store.Get(s.key)
 	if s.previous = parse(data); s.previous == nil || s.previous.Program != s.next.Program {
@@ -106,7 +107,7 @@ func (s *Session) Summary(key Key) (Summary, bool) {
 	return s.previous.Summary, key == s.previous.SummaryKey
 }
 
-func (s *Session) frameKey(checksum [16]byte) string { return s.key + " frame " + string(checksum[:]) }
+func (s *Session) frameKey(checksum Checksum) string { return s.key + " frame " + string(checksum[:]) }
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
@@ -123,7 +124,7 @@ func (s *Session) Load(position int, key Key) bool {
 	s.Release(position)
 	s.held[position] = heldFrame{file: f, size: size, checksum: checksum}
 	hash := xxh3.New()
-	if s.copyFrame(hash, position) != nil || hash.Sum128().Bytes() != checksum {
+	if copyBuffered(hash, s.Read(position)) != nil || hash.Sum128().Bytes() != checksum {
 		s.Release(position)
 	}
 	return s.Holds(position)
@@ -147,18 +148,27 @@ func (s *Session) Read(position int) *io.SectionReader {
 	return io.NewSectionReader(s.held[position].file, 0, s.held[position].size)
 }
 
-func (s *Session) copyFrame(w io.Writer, position int) error {
+func copyBuffered(w io.Writer, r io.Reader) error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	_, err := io.CopyBuffer(struct{ io.Writer }{w}, s.Read(position), buffer[:]) // a ReadFrom would use a small buffer
+	_, err := io.CopyBuffer(struct{ io.Writer }{w}, r, buffer[:]) // a ReadFrom would use a small buffer
 	return err
+}
+
+// sendFrame spares the copy through this process, where w allows.
+func (s *Session) sendFrame(w io.Writer, position int) error {
+	frame := s.held[position]
+	if sent := fsys.SendFile(w, frame.file, frame.size); sent < frame.size {
+		return copyBuffered(w, io.NewSectionReader(frame.file, sent, frame.size-sent))
+	}
+	return nil
 }
 
 // Copy writes the first count frames, which are held.
 func (s *Session) Copy(ctx context.Context, w io.Writer, count int) (err error) {
 	for position := 0; position < count && err == nil; position++ {
 		if err = ctx.Err(); err == nil {
-			err = s.copyFrame(w, position)
+			err = s.sendFrame(w, position)
 		}
 	}
 	return err
@@ -196,7 +206,7 @@ func (s *Session) Commit(count int, records iter.Seq[*Record], keys []Key, summa
 	s.previous.frames = frames
 }
 
-func lists(frames []frameRecord, checksum [16]byte) bool {
+func lists(frames []frameRecord, checksum Checksum) bool {
 	return slices.ContainsFunc(frames, func(f frameRecord) bool { return f.Checksum == checksum })
 }
 
