@@ -26,7 +26,7 @@ func python(t *testing.T, modules string) string {
 
 func TestTheOfficialClientsSeeNoDifference(t *testing.T) {
 	t.Parallel()
-	program, model := python(t, "anthropic, openai"), newScriptedModel(t)
+	program, model := python(t, "anthropic, openai"), newScriptedModel(t, modelKey)
 	// With a budget, the broker also asks for the usage of a stream whose caller did not.
 	lease, err := broker.Start(t.Context(), broker.Options{
 		Upstream: model.URL + "/v1", Key: modelKey, Model: "scripted", Budget: &budget.Budget{MaxTokens: 1e6},

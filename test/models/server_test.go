@@ -42,11 +42,12 @@ const solution = `{"analysis":"a","plan":"p","commands":[{"keystrokes":"echo don
 // scriptedModel speaks enough of OpenAI's and Anthropic's APIs for their clients, and demands the key.
 type scriptedModel struct {
 	*httptest.Server
+	key               string
 	answers, failures atomic.Int64
 }
 
-func newScriptedModel(t *testing.T) *scriptedModel {
-	m := new(scriptedModel)
+func newScriptedModel(t *testing.T, key string) *scriptedModel {
+	m := &scriptedModel{key: key}
 	m.Server = httptest.NewServer(m)
 	t.Cleanup(m.Close)
 	return m
@@ -58,7 +59,7 @@ func (m *scriptedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if match := playPattern.FindStringSubmatch(string(data)); match != nil {
 		play = match[1]
 	}
-	if r.Header.Get("Authorization") != "Bearer "+modelKey && r.Header.Get("X-Api-Key") != modelKey {
+	if r.Header.Get("Authorization") != "Bearer "+m.key && r.Header.Get("X-Api-Key") != m.key {
 		play = "key"
 	} else if strings.HasPrefix(r.URL.Path, "/v1/messages") && r.Header.Get("Anthropic-Version") == "" {
 		play = "request"
@@ -71,10 +72,6 @@ func (m *scriptedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Retry-After-Ms", "1")
 		w.WriteHeader(failure.status)
 		fmt.Fprintf(w, `{"type":"error","error":{"type":"scripted_error","message":%q}}`, failure.message)
-		return
-	}
-	if play == "silence" {
-		<-r.Context().Done()
 		return
 	}
 	m.answers.Add(1)
