@@ -1,2 +1,2 @@
-// Package docs holds the whole manual against the programs and the tree. An example is tested beside what it runs.
+// Package docs checks the links of the manual. An example is tested beside what it runs, and tools/reference checks the generated pages.
 package docs

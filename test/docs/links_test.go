@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 )
 
 var (
@@ -19,7 +21,7 @@ var (
 func TestLinksResolve(t *testing.T) {
 	t.Parallel()
 	prose := func(path string) string { return codeBlock.ReplaceAllString(read(t, path), "") }
-	for _, page := range inTree("README.md", "docs/*/*.md") {
+	for _, page := range inTree("README.md", "docs/*/*.md", "docs/*/generated/*.md") {
 		for _, match := range link.FindAllStringSubmatch(prose(page), -1) {
 			target, anchor := page, match[2]
 			if match[1] != "" {
@@ -33,4 +35,21 @@ func TestLinksResolve(t *testing.T) {
 			}
 		}
 	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func inTree(patterns ...string) (paths []string) {
+	for _, pattern := range patterns {
+		found, _ := filepath.Glob(filepath.Join(clitest.Root(), pattern))
+		paths = append(paths, found...)
+	}
+	return paths
 }
