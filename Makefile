@@ -8,7 +8,7 @@ LDFLAGS := -s -w -X github.com/hfpipe/hfpipe/internal/cli.version=$(COMMIT)
 HARBOR := 0.26.0
 SCRIPTS := scripts/hf-run scripts/hf-job
 COMMANDS := $(notdir $(wildcard cmd/*)) hf-run
-SHELL_SCRIPTS = $(shell git grep -lIE '^\#!.*(/| )(ba)?sh$$' -- .ci scripts internal examples test tools ':!*.go' ':!*/testdata/*')
+SHELL_SCRIPTS = $(shell git grep -lIE '^\#!.*(/| )(ba)?sh$$' -- .ci scripts internal examples test tools ':!*.go' ':!*.txtar')
 RELEASE := go run -trimpath ./tools/release
 REPRODUCIBLE := -trimpath -buildvcs=false -ldflags '$(LDFLAGS)'
 
@@ -16,7 +16,7 @@ export CGO_ENABLED := 0
 # Recipes read the path from the environment, so that spaces and quotes in it stay text. Not every shell expands PREFIX=~/x.
 export INSTALL_ROOT := $(DESTDIR)$(if $(filter ~/%,$(firstword $(PREFIX))),$(subst ~/,$(HOME)/,$(PREFIX)),$(PREFIX))
 
-.PHONY: build demo test lint race fuzz mutate schemas bench install uninstall dist clean FORCE
+.PHONY: build demo test test-llama lint race fuzz mutate generate schemas bench install uninstall dist clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -32,14 +32,25 @@ demo: build
 # -count=1: the tests run built commands, whose changes Go's test cache cannot see.
 test:
 	@mkdir -p build && : >build/skipped
-	HFPIPE_TEST_SKIPS="$$PWD/build/skipped" go test -count=1 ./...
+	HFPIPE_TEST_SKIPS="$$PWD/build/skipped" go test -count=1 -timeout 30m ./...
 	@cat build/skipped
+
+# A trial against a real model server. It installs llama.cpp (1 GB) with micromamba, and downloads a small model.
+test-llama: build/llama/model.gguf
+	HFPIPE_TEST_LLAMA="$$PWD/build/llama" go test -count=1 -v -tags llama -run RealServer ./test/models
+
+build/llama/model.gguf:
+	micromamba create -y -q -p "$$PWD/build/llama" -c conda-forge llama.cpp python gguf huggingface_hub safetensors ml_dtypes
+	build/llama/bin/python test/models/testdata/make_gguf.py HuggingFaceTB/SmolLM2-135M-Instruct $@
 
 # The linter's cache holds absolute paths, so one that checkouts share reports faults of the others' files.
 lint:
 	go vet ./...
 	GOLANGCI_LINT_CACHE="$$PWD/build/lint-cache" golangci-lint run
 	shellcheck $(SHELL_SCRIPTS)
+	ruff check --no-cache --line-length 140 --select E,F,W,B,I,UP $(shell git ls-files '*.py')
+	mypy --strict --cache-dir build/mypy --python-executable "$$(scripts/install-harbor $(HARBOR))/bin/python" \
+		--follow-untyped-imports --follow-imports silent $(shell git ls-files '*.py' ':!*/testdata/*')
 
 race:
 	CGO_ENABLED=1 go test -race -short -count=1 ./pkg/bundle ./internal/remote/sshlink ./internal/job/broker
@@ -49,6 +60,9 @@ fuzz:
 
 mutate:
 	go run ./tools/mutate $(AREAS)
+
+generate: schemas build
+	PATH="$$PWD/bin:$$PATH" go run ./tools/reference
 
 schemas:
 	HFPIPE_TEST_UPDATE=1 go test -count=1 -run 'Schemas|Generated' ./...
