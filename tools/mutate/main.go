@@ -34,16 +34,21 @@ var areas = []area{
 	{"manifest", []string{"pkg/bundle/manifest*.go", "internal/payload/rules/*.go"}},
 	{"extraction", []string{
 		"pkg/bundle/*.go", "!pkg/bundle/manifest*.go", "!pkg/bundle/build*.go", "!pkg/bundle/diff.go",
-		"internal/payload/unpack/*.go", "internal/payload/ustar/*.go", "internal/sys/stagedir/*.go",
+		"internal/payload/unpack/*.go", "internal/payload/ustar/*.go", "internal/sys/stagedir/*.go", "internal/payload/frames/seek.go",
 	}},
-	{"publication", []string{"pkg/store/*.go", "!pkg/store/collect.go", "!pkg/store/delete.go", "!pkg/store/reach.go"}},
+	{"publication", []string{"pkg/store/*.go", "!pkg/store/collect.go", "!pkg/store/delete.go", "!pkg/store/reach.go", "!pkg/store/sweep.go"}},
 	{"locks", []string{"pkg/source/*.go"}},
-	{"planning", []string{"pkg/plan/*.go"}},
+	{"planning", []string{"pkg/plan/*.go", "!pkg/plan/reuse.go"}},
+	{"reuse", []string{"pkg/plan/reuse.go"}},
+	{"outcome", []string{"internal/harbor/outcome.go"}},
+	{"cache", []string{
+		"internal/payload/cache/*.go", "internal/sys/usercache/*.go", "internal/payload/tree/known.go", "internal/payload/pack/reuse.go",
+	}},
 	{"gate", []string{"internal/eval/gate/*.go"}},
 }
 
 // testedIn names the package whose tests count, where that is not the mutated one.
-var testedIn = map[string]string{"internal/payload/unpack": "pkg/bundle"}
+var testedIn = map[string]string{"internal/payload/unpack": "pkg/bundle", "internal/payload/pack": "pkg/bundle"}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
