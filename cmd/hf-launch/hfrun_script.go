@@ -122,7 +122,9 @@ func (c *runSource) resume(ctx context.Context, env *cli.Env, s script, w wiring
 	w.staging, w.pinning = option("--store", c.Store), option("--mirror", c.Mirror)
 	w.planning, w.launching = append(w.planning, target), slices.Concat(w.launching, w.staging, []string{target})
 	for _, name := range c.Harbor.Secrets {
-		w.bundling = append(w.bundling, "--secret-env="+name)
+		if os.Getenv(name) != "" { // hf-launch reports one that is missing
+			w.bundling = append(w.bundling, "--secret-env="+name)
+		}
 	}
 
 	// A kill leaves the folder behind. The next run clears it, once the script and its lock are gone.
