@@ -61,9 +61,9 @@ func (r *Rules) Match(path string, isDir bool) bool {
 	if r == nil || len(r.patterns) == 0 {
 		return false
 	}
-	path = nfc.String(path)
+	composed := nfc.String(path)
 	for i := len(r.patterns) - 1; i >= 0; i-- {
-		if p := &r.patterns[i]; p.match(path, isDir) {
+		if p := &r.patterns[i]; p.match(composed, isDir) || composed != path && p.match(path, isDir) { // e* takes a decomposed é, as in Git
 			return !p.negated
 		}
 	}
