@@ -129,7 +129,7 @@ func TestOnlyAPutCreatesTheBucket(t *testing.T) {
 	// The token of a login is used where it lies.
 	home := t.TempDir()
 	clitest.Must(t, os.WriteFile(filepath.Join(home, "token"), []byte(hubtest.Token+"\r\n"), 0o600))
-	code, _, stderr := b.stage(t.Context(), []string{"HF_ENDPOINT=" + server.URL, "HF_HOME=" + home, "HOME=" + home}, "put", b.dir)
+	code, _, stderr := b.stage(t.Context(), []string{"HF_ENDPOINT=" + server.URL, "HF_HOME=" + home, "HOME=" + t.TempDir()}, "put", b.dir)
 	if left, _ := os.ReadDir(home); code != 0 || len(left) != 1 || len(server.Buckets()) != 1 || server.Buckets()[bucket] != hubtest.Private {
 		t.Errorf("exit %d, buckets %v, files %v: %s", code, server.Buckets(), left, stderr)
 	}
@@ -174,7 +174,7 @@ func TestRotBehindAGoodHashIsFound(t *testing.T) {
 		if _, published := server.File(bucket, b.prefix+"bundle.json"); code != len(flags) || published != (flags == nil) {
 			t.Errorf("%v: exit %d: %s", flags, code, stderr)
 		}
-		for _, args := range [][]string{{"put", b.dir}, {"get", b.digest}} {
+		for _, args := range [][]string{{"put", b.dir, "--read-back"}, {"get", b.digest}} { // a plain put goes by the hash
 			if code, stdout, stderr := b.stage(t.Context(), server.Env(), args...); code != 1 || strings.HasSuffix(stdout, string(make([]byte, 1024))) {
 				t.Errorf("%v after %v: exit %d: %s", args, flags, code, stderr)
 			}
