@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/gob"
 	"fmt"
-	"os"
 
 	"github.com/hfpipe/hfpipe/internal/sys/usercache"
 )
@@ -19,16 +18,11 @@ type verdictCache struct {
 // openCache names the item after the program, whose rules may change with each build, and after the first child,
 // which tells datasets apart and outlasts most edits.
 func (s Scanner) openCache(children []*bundleChild) (c verdictCache) {
-	program, err := os.Executable()
-	if err != nil || s.CacheDir == "" || len(children) == 0 {
-		return c
-	}
-	info, err := os.Stat(program)
-	if err != nil {
+	if s.CacheDir == "" || len(children) == 0 {
 		return c
 	}
 	c.Cache = usercache.Open(s.CacheDir)
-	c.item = fmt.Sprintf("harbor tasks %q %d %d %s %q", program, info.Size(), info.ModTime().UnixNano(), s.Release.Nearest(), children[0].name)
+	c.item = fmt.Sprintf("harbor tasks %s %s %q", usercache.Program(), s.Release.Nearest(), children[0].name)
 	if data, found := c.Get(c.item); found && gob.NewDecoder(bytes.NewReader(data)).Decode(&c.known) != nil {
 		c.known = nil
 	}

@@ -24,7 +24,7 @@ import (
 // Dir finds and digests the tasks of a directory. As for Harbor, a symlink to a file counts as that file, and one to a
 // directory is hashed only as a task or as one of its four top folders.
 func (s Scanner) Dir(ctx context.Context, dir string) (*Dataset, error) {
-	root, err := openAt(unix.AT_FDCWD, dir, unix.O_DIRECTORY)
+	root, err := fsys.OpenFollowing(unix.AT_FDCWD, dir, unix.O_DIRECTORY)
 	if err != nil {
 		return nil, readFault(dir, err)
 	}
@@ -73,7 +73,7 @@ type diskReader struct {
 // child fills the folder, and reports whether name is a directory.
 func (r *diskReader) child(ctx context.Context, root int, name string) (bool, error) {
 	r.folder, r.aliased, r.parents = &folder{name: name, entries: r.entries[:0]}, 0, append(r.parents[:0], ".")
-	dir, err := openAt(root, name, unix.O_DIRECTORY)
+	dir, err := fsys.OpenFollowing(root, name, unix.O_DIRECTORY)
 	switch {
 	case isAbsent(err):
 		return false, nil
@@ -155,7 +155,7 @@ func (r *diskReader) walk(ctx context.Context, parent int, name string, e entry,
 	if aliased && (realPath == "" || e.link.cycle) {
 		return nil
 	}
-	dir, err := openAt(parent, name, unix.O_DIRECTORY)
+	dir, err := fsys.OpenFollowing(parent, name, unix.O_DIRECTORY)
 	var names []string
 	if err == nil {
 		defer unix.Close(dir)
@@ -231,7 +231,7 @@ func (r *diskReader) tolerate(name string, err error, needed bool) error {
 }
 
 func (r *diskReader) read(ctx context.Context, dir int, name string, size int64, take func([]byte)) error {
-	fd, err := openAt(dir, name, unix.O_NONBLOCK) // in case a FIFO has taken the file's place
+	fd, err := fsys.OpenFollowing(dir, name, unix.O_NONBLOCK) // in case a FIFO has taken the file's place
 	if err != nil {
 		return err
 	}
@@ -267,14 +267,6 @@ func readFault(name string, err error) error {
 // isAbsent covers a link that leads nowhere, and a file where a directory was wanted.
 func isAbsent(err error) bool {
 	return err != nil && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP))
-}
-
-func openAt(dir int, name string, flags int) (fd int, err error) {
-	err = fsys.Retry(func() error {
-		fd, err = unix.Openat(dir, name, flags|unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		return err
-	})
-	return fd, err
 }
 
 func statAt(dir int, name string, flags int) (st unix.Stat_t, err error) {

@@ -21,7 +21,7 @@ import (
 type folder int
 
 func openFolder(path string) (folder, error) {
-	fd, err := openDirAt(unix.AT_FDCWD, path, 0)
+	fd, err := fsys.OpenFollowing(unix.AT_FDCWD, path, unix.O_DIRECTORY)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return -1, fault.Reject("not_found", "there is no such folder").At(path)
 	} else if err != nil {
@@ -32,18 +32,10 @@ func openFolder(path string) (folder, error) {
 
 func (d folder) Close() error { return unix.Close(int(d)) }
 
-func openDirAt(dir int, name string, flags int) (int, error) {
-	for {
-		if fd, err := unix.Openat(dir, name, flags|unix.O_DIRECTORY|unix.O_RDONLY|unix.O_CLOEXEC, 0); !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
-}
-
 // sub takes a slash-separated name.
 func (d folder) sub(name string) (folder, error) {
 	first, rest, nested := strings.Cut(name, "/")
-	fd, err := openDirAt(int(d), first, unix.O_NOFOLLOW)
+	fd, err := fsys.Open(int(d), first, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil || !nested {
 		return folder(fd), err
 	}

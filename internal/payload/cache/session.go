@@ -55,7 +55,7 @@ type heldFrame struct {
 // secrets are the values that this build scans for. The caller closes the session.
 func Open(store usercache.Cache, key string, secrets []string) *Session {
 	s := &Session{store: store, key: "bundle index " + key, checksums: map[Key]Checksum{}, held: make([]heldFrame, frameLimit())}
-	s.next.Program = program()
+	s.next.Program = sha256.Sum256([]byte(usercache.Program()))
 	data, _ := store.Get(s.key)
 	if s.previous = parse(data); s.previous == nil || s.previous.Program != s.next.Program {
 		s.previous = new(index)
@@ -78,15 +78,6 @@ func frameLimit() int {
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // without it, no frame is kept
 	return int(min(limit.Cur/4, maxFrames))
 }
-
-var program = sync.OnceValue(func() Key {
-	path, _ := os.Executable()
-	info, err := os.Stat(path)
-	if err != nil {
-		return sha256.Sum256([]byte(rand.Text()))
-	}
-	return sha256.Sum256(fmt.Append(nil, info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ino))
-})
 
 // Root returns the records of the last build, or nil.
 func (s *Session) Root() *Record { return s.previous.root }

@@ -21,8 +21,17 @@ func Retry(call func() error) error {
 
 // Open opens path below the directory dir, never through a link at its end.
 func Open(dir int, path string, flags int, mode uint32) (fd int, err error) {
+	return openAt(dir, path, flags|unix.O_NOFOLLOW, mode)
+}
+
+// OpenFollowing opens path below the directory dir for reading, also through a link.
+func OpenFollowing(dir int, path string, flags int) (fd int, err error) {
+	return openAt(dir, path, flags|unix.O_RDONLY, 0)
+}
+
+func openAt(dir int, path string, flags int, mode uint32) (fd int, err error) {
 	err = Retry(func() error {
-		fd, err = unix.Openat(dir, path, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, mode)
+		fd, err = unix.Openat(dir, path, flags|unix.O_CLOEXEC, mode)
 		return err
 	})
 	return fd, err

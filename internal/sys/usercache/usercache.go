@@ -6,18 +6,23 @@ package usercache
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 )
 
 // The bounds that [Cache.Trim] restores.
@@ -64,6 +69,16 @@ func Open(dir string) Cache {
 	return Cache{dir}
 }
 
+// Program identifies the running executable, for an item that depends on its rules.
+var Program = sync.OnceValue(func() string {
+	path, _ := os.Executable()
+	info, err := os.Stat(path)
+	if err != nil {
+		return rand.Text() // which matches no item
+	}
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ino)
+})
+
 // Enabled reports whether c has a directory.
 func (c Cache) Enabled() bool { return c.dir != "" }
 
@@ -108,12 +123,12 @@ func (c Cache) OpenFile(key string) (*os.File, int64) {
 	if !c.Enabled() {
 		return nil, 0
 	}
-	f, err := os.OpenFile(c.path(key), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	f, err := fsys.OpenRegular(c.path(key))
 	if err != nil {
 		return nil, 0
 	}
 	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
+	if err != nil {
 		f.Close()
 		return nil, 0
 	}
