@@ -1,2 +1,2 @@
-// Package run holds only tests: hf-run, hf-launch and hf-job as an operator uses them, on the local target.
+// Package run holds only tests: hf-run, hf-launch and hf-job as an operator uses them, with the Harbor double.
 package run

@@ -1,2 +1,2 @@
-// Package targets tests whole runs of real Harbor on real Slurm and over real SSH.
+// Package targets tests whole runs of real Harbor on real Slurm, over real SSH, and with reuse.
 package targets

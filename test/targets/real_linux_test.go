@@ -2,9 +2,11 @@ package targets
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -68,7 +70,7 @@ func (s *turnstile) counts() map[string]int {
 func operate(t *testing.T, s *turnstile, letters string) *launchtest.Operator {
 	o := launchtest.New(t)
 	o.Flags = nil
-	o.Env = append(append(o.Env, harbortest.QuietEnv...), "PATH="+clitest.Bin(t, "hf-evidence", "hf-gate")+":"+os.Getenv("PATH"))
+	o.Env = append(append(o.Env, harbortest.QuietEnv...), "PATH="+os.Getenv("PATH")) // without the double
 	for _, task := range strings.Split(letters, "") {
 		harbortest.MinimalTask().With(harbortest.Files{
 			"environment/Dockerfile": "FROM debian:12\nWORKDIR /app\n",
@@ -86,15 +88,6 @@ execution: {environment: host, concurrent_trials: 6}
 `), 0o600))
 	}
 	return o
-}
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(250 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never: %s", what)
-		}
-	}
 }
 
 // assertAllPass demands that a run's results hold that many trials, each with a reward of 1. It returns their summary's path.
@@ -122,7 +115,7 @@ func TestARunOnTwoSlurmNodesSurvivesTheLossOfOne(t *testing.T) {
 		o := operate(t, stile, "abcdef")
 		o.Env, o.Flags = append(o.Env, cluster.Env), []string{"--target", "slurm", "--partition", slurmtest.Partition}
 		run := o.Submit("oracle.yaml", "--jobs", "2")
-		await(t, "four trials are finished and two wait", func() bool {
+		clitest.Await(t, "four trials are finished and two wait", func() bool {
 			status := o.Status(run.RunID)
 			if status.State.Ended() {
 				t.Fatalf("%+v\n%s", status, o.Must("hf-run", "logs", run.RunID))
@@ -147,9 +140,38 @@ func TestARunOnTwoSlurmNodesSurvivesTheLossOfOne(t *testing.T) {
 		clitest.Must(t, os.WriteFile(filepath.Join(o.Dir, "policy.json"), []byte(`{"schema_version": 2, "policy_id": "p", "version": "1",
 			"primary_metric": "reward", "primary_direction": "maximize", "min_improvement": 1, "minimums": {"reward": 1}, "maximums": {},
 			"non_regression": [], "execution_environment": {"strategy": "allow-unrestricted-host", "host_risk_accepted": true}}`), 0o600))
-		o.Must("hf-gate", "--policy", "policy.json", filepath.Join(o.Fetch(baseline.RunID), "summary.json"), candidate)
+		o.Must(filepath.Join(clitest.Bin(t, "hf-gate"), "hf-gate"), "--policy", "policy.json", filepath.Join(o.Fetch(baseline.RunID), "summary.json"), candidate)
 		o.AssertAbsent(launchtest.Files(t, cluster.Dir), launchtest.Canary, launchtest.JobToken)
 	})
+}
+
+// assertFetchResumes cuts the link at 80% and at seeded points. size is what travelled for the uncut fetch to whole.
+func assertFetchResumes(t *testing.T, o *launchtest.Operator, server *sshtest.Server, runID, whole string, size int64) {
+	// With no retries, each cut ends the command.
+	fetch := func(dest string, cutAfter int64) launchtest.Result {
+		server.CutAfter(0, cutAfter)
+		return o.Run("env", "HFPIPE_RETRIES=0", "hf-run", "fetch", runID, dest)
+	}
+	if cut := fetch("once", size*8/10); cut.Code != 3 {
+		t.Fatalf("the cut fetch gave %+v", cut)
+	}
+	before := server.Sent()
+	if resumed := fetch("once", 0); resumed.Code != 0 || server.Sent()-before > size*4/10 {
+		t.Errorf("%d of %d bytes came again: %+v", server.Sent()-before, size, resumed)
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 5 {
+		if cut := fetch("often", 1+random.Int64N(size/6)); cut.Code != 3 {
+			t.Fatalf("a cut fetch gave %+v", cut)
+		}
+	}
+	server.CutAfter(0, size/10) // which this one mends by itself
+	o.Must("hf-run", "fetch", runID, "often")
+	for _, dest := range []string{"once", "often"} {
+		if !maps.EqualFunc(launchtest.Files(t, whole), launchtest.Files(t, filepath.Join(o.Dir, dest)), bytes.Equal) {
+			t.Errorf("the fetch that was cut %s differs from one that was not", dest)
+		}
+	}
 }
 
 func TestARunOverSSHOutlastsAnOutageAndIsCollected(t *testing.T) {
@@ -157,6 +179,9 @@ func TestARunOverSSHOutlastsAnOutageAndIsCollected(t *testing.T) {
 	harbortest.Run(t, harbortest.Newest, func(t *testing.T, harbor harbortest.Real) {
 		server, stile := sshtest.Start(t), newTurnstile(t, "b")
 		o := operate(t, stile, "ab")
+		harbortest.Files{
+			"tests/test.sh": "#!/bin/bash\nhead -c 16000000 /dev/urandom >/logs/verifier/noise\necho 1 >/logs/verifier/reward.txt\n",
+		}.Write(t, filepath.Join(o.Dir, "letters", "a"))
 		o.Env, o.Flags = append(o.Env, "HFPIPE_SSH_CONFIG="+server.Config), []string{"--target", "ssh://" + sshtest.Host}
 		profile := func(path string) {
 			text := "export " + strings.Join(harbortest.QuietEnv, " ") + " PATH=" + shell.Quote(path)
@@ -178,7 +203,7 @@ func TestARunOverSSHOutlastsAnOutageAndIsCollected(t *testing.T) {
 		connections := server.Connections()
 		watchers.Go(func() { waited = o.Run("hf-run", "wait", id) })
 		watchers.Go(func() { followed = o.Run("hf-run", "logs", id, "--follow") })
-		await(t, "both watch, and both trials run", func() bool { return server.Connections() >= connections+2 && len(stile.counts()) == 2 })
+		clitest.Await(t, "both watch, and both trials run", func() bool { return server.Connections() >= connections+2 && len(stile.counts()) == 2 })
 		server.SetAway(true)
 		stile.open()
 		time.Sleep(2 * time.Second) // many times what the operator's retries last
@@ -187,7 +212,9 @@ func TestARunOverSSHOutlastsAnOutageAndIsCollected(t *testing.T) {
 		if log := o.Must("hf-run", "logs", id, "--tail", "0"); waited.Code != 0 || followed.Code != 0 || followed.Stdout != log {
 			t.Fatalf("wait: %+v\nlogs --follow: %+v\nlogs: %s", waited, followed, log)
 		}
-		assertAllPass(t, o, id, 2)
+		before := server.Sent()
+		whole := filepath.Dir(assertAllPass(t, o, id, 2))
+		assertFetchResumes(t, o, server, id, whole, server.Sent()-before)
 
 		o.Must("hf-run", "delete", id)
 		kinds := func(args ...string) (deleted string) {
