@@ -212,7 +212,7 @@ func requeue(f fixture) {
 		}
 		return f.cluster.Must("squeue", "--noheader", "--format=%T", "--jobs", id) == "PENDING"
 	})
-	f.cluster.Must("scontrol", "update", "JobId="+id, "StartTime=now") // or Slurm waits two minutes
+	f.cluster.Must("scontrol", "update", "JobId="+id, "StartTime=now+3") // not its two minutes, but long enough for the node to forget the first run
 	f.awaitEnd(id, launch.Succeeded, "")
 	if log := f.log(id, false); !strings.HasSuffix(log, "again with [redacted]\n") {
 		f.Errorf("the log is %q", log)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hfpipe/hfpipe/internal/launch"
 	"github.com/hfpipe/hfpipe/internal/launch/supervise"
+	"github.com/hfpipe/hfpipe/internal/remote/retry"
 	"github.com/hfpipe/hfpipe/internal/text/shell"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
@@ -133,6 +134,9 @@ func RunTask(ctx context.Context, dir string) (succeeded bool, _ error) {
 		}
 	}
 	end := supervise.Foreground(ctx, dir, o.Process)
+	if end.State != launch.Succeeded {
+		_ = retry.Sleep(ctx, time.Second) // Slurm signals every process, and the Job may die of that before this one is told
+	}
 	if t.has(supervise.CancelName) && end.State != launch.Succeeded {
 		end = supervise.End{State: launch.Cancelled, Time: end.Time}
 	} else if ctx.Err() != nil {
