@@ -174,15 +174,16 @@ func TestRacingSubmittersLeaveOneJob(t *testing.T) {
 func TestRequestsDoNotGrowWithTheFiles(t *testing.T) {
 	s := newSubmitter(t, plan.Provider)
 	var counts []string
-	for _, files := range []int{0, 1500} {
+	for _, files := range []int{1000, 3000} { // both have an index, which costs a fixed number of requests
 		for i := range files {
 			clitest.Must(t, os.WriteFile(filepath.Join(s.Tasks, "hello", "tests", fmt.Sprint(i)), []byte(fmt.Sprint(i)), 0o644))
 		}
 		s.newHub()
 		s.submit()
-		first, writes := len(s.hub.Requests()), s.count(isWrite)
+		first, writes := s.hub.Count(), s.count(isWrite)
 		s.submit()
-		counts = append(counts, fmt.Sprint(first, len(s.hub.Requests())-first))
+		t.Logf("%+v", first)
+		counts = append(counts, fmt.Sprint(first.Hub(), s.hub.Count().Hub()))
 		if s.count(isWrite) != writes {
 			t.Error("a repeated submit wrote")
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
 	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
+	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/plan"
 	"github.com/hfpipe/hfpipe/pkg/source"
 )
@@ -113,13 +114,16 @@ func TestCancelAndRetryFromAnotherMachine(t *testing.T) {
 	s.SetFaults()
 	s.Store = where[2]
 	s.hub.CreateBucket(launchtest.Bucket, hubtest.Public)
-	if refused := s.Run("hf-run", "retry", run.RunID); refused.Code != 1 || len(s.hub.Jobs()) != 1 {
+	record, _ := s.hub.File(storeBucket, s.key("/launch.json")) // which has --env and --mirror, and so needs approval
+	refused := s.Run("hf-run", "retry", run.RunID, "--approve", canonical.Digest(record))
+	if refused.Code != 1 || !strings.Contains(refused.Stderr, "public") || len(s.hub.Jobs()) != 1 {
 		t.Errorf("a retry into a public bucket: %+v", refused)
 	}
 	s.hub.CreateBucket(launchtest.Bucket, hubtest.Private)
 	s.Must("hf-run", "retry", run.RunID)
 	jobs := s.hub.WaitJobs()
 	status, tries := s.Wait(run.RunID, launch.Succeeded), launchtest.Tries(t, s.Fetch(run.RunID))
+	tries = slices.DeleteFunc(tries, func(try layout.Try) bool { return try.Verdict == layout.Void }) // the one that was cancelled
 	kept := slices.ContainsFunc(tries, func(try layout.Try) bool { return try.JobAttempt == 1 })
 	if status.Jobs[0].Attempt != 2 || len(jobs) != 2 || !slices.Equal(jobs[0].Spec.Volumes, jobs[1].Spec.Volumes) || len(tries) != launchtest.Trials || !kept {
 		t.Errorf("%d Jobs, tries %+v: %+v", len(jobs), tries, status)

@@ -6,12 +6,12 @@ import zipfile
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     assert not any("job-secret" in value for value in os.environ.values())
-    name = "harbor-0-py3-none-any.whl"
-    script = zipfile.ZipInfo("harbor-0.data/scripts/harbor")
+    name = "harbor-0.22.0-py3-none-any.whl"
+    script = zipfile.ZipInfo("harbor-0.22.0.data/scripts/harbor")
     script.external_attr = 0o100755 << 16
     with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
         wheel.writestr(script, '#!/bin/sh\nexec %s "$@"\n' % shlex.quote(os.environ["DOUBLE"]))
-        wheel.writestr("harbor-0.dist-info/METADATA", "Metadata-Version: 2.1\nName: harbor\nVersion: 0\nProvides-Extra: hf-sandbox\n")
-        wheel.writestr("harbor-0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr("harbor-0.dist-info/RECORD", "")
+        wheel.writestr("harbor-0.22.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: harbor\nVersion: 0.22.0\nProvides-Extra: hf-sandbox\n")
+        wheel.writestr("harbor-0.22.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("harbor-0.22.0.dist-info/RECORD", "")
     return name
