@@ -18,9 +18,9 @@ import (
 func TestTERMToHFRunEndsTheFilterThatIsRunning(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ command, filter, args string }{
-		"the end of a pipeline": {"submit", "hf-bundle", "*"},
-		"a look at the store":   {"plan", "hf-stage", "*stored*"},
-		"the launcher":          {"submit", "hf-launch", "start*"},
+		"the bundler":         {"submit", "hf-bundle", "*"},
+		"a look at the store": {"plan", "hf-stage", "*stored*"},
+		"the launcher":        {"submit", "hf-launch", "start*"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -31,7 +31,7 @@ func TestTERMToHFRunEndsTheFilterThatIsRunning(t *testing.T) {
 				}
 			}
 			writeProgram(t, filepath.Join(dir, c.filter), fmt.Sprintf(`#!/bin/sh
-case "$*" in %s) cat >/dev/null; echo $$ >"$HOME/pid"; exec sleep 600 ;; esac
+case "$*" in %s) echo $$ >"$HOME/pid"; exec sleep 600 ;; esac
 exec %q "$@"
 `, c.args, filepath.Join(bin, c.filter)))
 			cmd := o.Command(filepath.Join(dir, "hf-run"), c.command, o.Manifest(source.Directory, plan.NoInference))

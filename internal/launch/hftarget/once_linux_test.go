@@ -173,6 +173,7 @@ func TestRacingSubmittersLeaveOneJob(t *testing.T) {
 
 func TestRequestsDoNotGrowWithTheFiles(t *testing.T) {
 	s := newSubmitter(t, plan.Provider)
+	s.Env = append(s.Env, "HFPIPE_CACHE=off") // or the second bundle would be sent as an edit of the first
 	var counts []string
 	for _, files := range []int{1000, 3000} { // both have an index, which costs a fixed number of requests
 		for i := range files {
@@ -182,7 +183,6 @@ func TestRequestsDoNotGrowWithTheFiles(t *testing.T) {
 		s.submit()
 		first, writes := s.hub.Count(), s.count(isWrite)
 		s.submit()
-		t.Logf("%+v", first)
 		counts = append(counts, fmt.Sprint(first.Hub(), s.hub.Count().Hub()))
 		if s.count(isWrite) != writes {
 			t.Error("a repeated submit wrote")

@@ -15,6 +15,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/launch/runreport"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
+	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest/control"
 	"github.com/hfpipe/hfpipe/internal/testkit/hubtest"
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
@@ -156,6 +157,8 @@ func TestADryRunShowsTheRequestThatIsSent(t *testing.T) {
 
 func TestRefusalsComeBeforeAnyWrite(t *testing.T) {
 	s := newSite(t)
+	harbortest.MinimalTask().Write(t, filepath.Join(s.Dir, "imageless", "primes"))
+	s.Env = append(s.Env, "GH_TOKEN=a-git-token-61c0", "OPENAI_API_KEY=a-git-token-61c0")
 	for name, c := range map[string]struct {
 		bucket     string
 		visibility hubtest.Visibility
@@ -168,6 +171,8 @@ func TestRefusalsComeBeforeAnyWrite(t *testing.T) {
 		"undisclosed output": {bucket: launchtest.Bucket, visibility: hubtest.Undisclosed, code: "store_public"},
 		"output in store":    {edits: []string{launchtest.Bucket, storeBucket}, code: "output_invalid"},
 		"directory store":    {flags: []string{"--store", t.TempDir()}, code: "usage"},
+		"no image":           {edits: []string{"path: tasks", "path: imageless"}, code: "task_without_image"},
+		"a Git token":        {flags: []string{"--secret", "OPENAI_API_KEY"}, code: "git_credential"},
 		"unknown flavor":     {edits: []string{"timeout_seconds: 9000", "timeout_seconds: 9000, flavor: cpu-huge"}, code: "flavor_unknown"},
 	} {
 		s.use(hubtest.Start(t))
