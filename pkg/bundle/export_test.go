@@ -7,3 +7,6 @@ func (b *Builder) SettlingIn(d time.Duration) *Builder {
 	b.settleTime = d
 	return b
 }
+
+// ReadPart is the step of [Reader.ReadChecked] that follows its check.
+var ReadPart = (*Reader).readPart

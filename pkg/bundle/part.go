@@ -67,8 +67,8 @@ func (r *Reader) CopyFile(ctx context.Context, w io.Writer, name string, options
 	return p.spool.Drain(ctx, w)
 }
 
-// ReadPart is [Reader.ReadFiles], but reads as [Reader.CopyPart] does, and calls got only after all the files have their SHA-256.
-func (r *Reader) ReadPart(ctx context.Context, want func(Entry) bool, got func(Entry, []byte)) error {
+// readPart is [Reader.ReadFiles], but reads as [Reader.CopyPart] does, and calls got only after all the files have their SHA-256.
+func (r *Reader) readPart(ctx context.Context, want func(Entry) bool, got func(Entry, []byte)) error {
 	entries := r.Manifest.Entries
 	p, err := r.fetch(ctx, func(index int) bool { return !entries[index].Dir && want(entries[index]) }, ReadOptions{})
 	if err != nil {

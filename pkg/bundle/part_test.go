@@ -151,7 +151,7 @@ func TestOnlyTheNeededFramesAreRead(t *testing.T) {
 	}
 	var mu sync.Mutex
 	got := files{}
-	must(t, p.reader().ReadPart(t.Context(), func(e bundle.Entry) bool { return e.Path != "d/long" }, func(e bundle.Entry, data []byte) {
+	must(t, bundle.ReadPart(p.reader(), t.Context(), func(e bundle.Entry) bool { return e.Path != "d/long" }, func(e bundle.Entry, data []byte) {
 		mu.Lock()
 		defer mu.Unlock()
 		got[e.Path] = string(data)

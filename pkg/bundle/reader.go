@@ -18,7 +18,7 @@ import (
 //
 // It is used once, by one of Verify, Copy, CopyPayload, ReadFiles, ReadChecked and Extract. Each reads the input to its real end,
 // and returns nil only if the payload has the manifest's size and digest and holds exactly its entries.
-// Or it is used once by CopyPart, CopyFile or ReadPart, which vouch only for the files that they give.
+// Or it is used once by CopyPart or CopyFile, which vouch only for the files that they give.
 type Reader struct {
 	Manifest *Manifest
 
@@ -87,7 +87,7 @@ func (r *Reader) ReadChecked(ctx context.Context, options ReadOptions, want func
 	if err := r.checkAndRewind(ctx, f, options, nil); err != nil {
 		return err
 	}
-	return r.ReadPart(ctx, want, got)
+	return r.readPart(ctx, want, got)
 }
 
 func (r *Reader) builtHere(options ReadOptions) (cache.Checksum, bool) {
