@@ -195,6 +195,8 @@ func (w *walker) follow(parent *folder, e *Entry) bool {
 		w.Refuse(w.refuseLink(e.Path, "cannot be followed: "+err.Error()))
 	case slices.Contains(strings.Split(target.source, "/"), ".git"):
 		w.Refuse(w.refuseLink(e.Path, "leads into .git"))
+	case !w.git.keeps(target.source):
+		w.Refuse(w.refuseLink(e.Path, "leads to what Git ignores"))
 	default:
 		w.mu.Lock()
 		w.links = append(w.links, *e)
