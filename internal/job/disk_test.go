@@ -129,6 +129,34 @@ func TestFullOutput(t *testing.T) {
 	}
 }
 
+// The targets keep the spool beside the output.
+func TestTrialsOutliveAFullDiskThatHoldsTheSpoolToo(t *testing.T) {
+	t.Parallel()
+	for name, hasCache := range map[string]bool{"with a cache": true, "with no other disk": false} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, control.Fault{Kind: control.Pause, Task: "hello", Times: 1}).plan(oracle)
+			d := r.newDisk("size=2m")
+			r.Output, r.env[layout.SpoolVariable] = filepath.Join(d.dir, "out"), filepath.Join(d.dir, "spool")
+			wantHint, wantCalls := "no disk had room for 3", all+" | "+all
+			if hasCache {
+				r.env["XDG_CACHE_HOME"] = t.TempDir()
+				wantHint, wantCalls = r.env["XDG_CACHE_HOME"], all
+			}
+			_, wait := r.start()
+			r.double.AwaitHang(t)
+			d.fill(0)
+			r.double.Resume(t)
+			faults, _ := errors.AsType[*fault.List](wait())
+			if first := faults.Faults[0]; first.Code != "output_failed" || !strings.Contains(first.Hint, wantHint) {
+				t.Fatalf("got %v: %s", faults, first.Hint)
+			}
+			d.free()
+			r.rerun(3)
+			r.wantCalls(wantCalls)
+		})
+	}
+}
+
 // flakyFile fails where its fail says so.
 type flakyFile struct {
 	output.File

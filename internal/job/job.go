@@ -12,11 +12,13 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/harbor"
+	"github.com/hfpipe/hfpipe/internal/harbor/machine"
 	"github.com/hfpipe/hfpipe/internal/job/budget"
 	"github.com/hfpipe/hfpipe/internal/job/inference"
 	"github.com/hfpipe/hfpipe/internal/job/ledger"
@@ -131,7 +133,10 @@ func newJob(o Options) (j *job, err error) {
 	j.out.Delay, j.retryDelay = policy.Delay, policy.Delay
 	j.spool = &spool.Spool{
 		Out: j.out, Place: j.place, Attempt: j.attempt.Attempt, PlanDigest: lock.PlanDigest,
-		Parent: absolute(cmp.Or(o.Getenv(layout.SpoolVariable), os.TempDir())),
+		Parents: []string{absolute(cmp.Or(o.Getenv(layout.SpoolVariable), os.TempDir()))},
+	}
+	if cache := (machine.Machine{Getenv: o.Getenv}).CacheDir(); filepath.IsAbs(cache) {
+		j.spool.Parents = append(j.spool.Parents, filepath.Join(cache, "hfpipe-spool"))
 	}
 	j.upstreams = inference.Upstreams{Getenv: o.Getenv, Retry: policy, Warn: j.out.Warn, Budget: j.budget}
 	return j, nil

@@ -35,7 +35,8 @@ func (j *job) prepare(ctx context.Context) error {
 		}
 	}
 	home := cmp.Or(j.Getenv(layout.HomeVariable), j.Getenv("HOME"))
-	for _, dir := range []string{home, j.setup.WorkDir, j.setup.Source, j.setup.Agents, j.Output, j.Getenv(layout.SpoolVariable), j.Getenv("HFPIPE_INPUT"), j.Getenv("HFPIPE_SOURCE")} {
+	private := []string{home, j.setup.WorkDir, j.setup.Source, j.setup.Agents, j.Output, j.Getenv("HFPIPE_INPUT"), j.Getenv("HFPIPE_SOURCE")}
+	for _, dir := range append(private, j.spool.Parents...) {
 		if dir != "" {
 			j.setup.Private = append(j.setup.Private, absolute(dir))
 		}

@@ -110,8 +110,7 @@ func (m Machine) newInstallation(pin catalog.Release, environment string) *insta
 	if e, _ := catalog.LookupEnvironment(environment); e.Extra != "" {
 		name, requirement = name+"-"+e.Extra, fmt.Sprintf("harbor[%s]==%s", e.Extra, pin)
 	}
-	cache := m.inHome("XDG_CACHE_HOME", ".cache")
-	return &installation{requirement, filepath.Join(cache, "hfpipe-harbor", name)}
+	return &installation{requirement, filepath.Join(m.CacheDir(), "hfpipe-harbor", name)}
 }
 
 func (i *installation) marker() string { return filepath.Join(i.dir, "complete") }

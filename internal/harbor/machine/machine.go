@@ -36,6 +36,9 @@ func (m Machine) inHome(variable, fallback string) string {
 	return filepath.Join(m.home(), fallback)
 }
 
+// CacheDir returns the user's cache directory, or "" if there is none.
+func (m Machine) CacheDir() string { return m.inHome("XDG_CACHE_HOME", ".cache") }
+
 // EngineVariables returns what Harbor's environment needs so that, with an empty HOME, it still finds what the user
 // has set up for an environment type: Docker's contexts and plugins, and rootless podman's settings and images.
 func (m Machine) EngineVariables(environment string) map[string]string {

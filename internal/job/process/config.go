@@ -3,7 +3,6 @@ package process
 import (
 	"cmp"
 	"maps"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -145,7 +144,7 @@ func (s *Setup) agentConfig(cell manifest.Cell, baseURL string) (AgentConfig, er
 		agent.Kwargs["version"] = version
 	}
 	// An allowed host turns a task without a network into one with an allowlist, so only an agent in the sandbox gets it.
-	if host := cmp.Or(hostOf(baseURL), b.Host); host != "" && !b.InProcess && !slices.Contains(agent.ExtraAllowedHosts, host) {
+	if host := cmp.Or(manifest.HostOf(baseURL), b.Host); host != "" && !b.InProcess && !slices.Contains(agent.ExtraAllowedHosts, host) {
 		agent.ExtraAllowedHosts = append(slices.Clip(agent.ExtraAllowedHosts), host)
 	}
 	// Variables lead an agent to a well-known provider on every release. Any other has to be named in the config.
@@ -162,14 +161,6 @@ func (s *Setup) agentConfig(cell manifest.Cell, baseURL string) (AgentConfig, er
 		agent.Kwargs["api_base"] = baseURL
 	}
 	return agent, nil
-}
-
-func hostOf(address string) string {
-	parsed, err := url.Parse(address)
-	if err != nil {
-		return ""
-	}
-	return parsed.Hostname()
 }
 
 func (s *Setup) environmentConfig() EnvironmentConfig {

@@ -26,11 +26,11 @@ const (
 )
 
 // Start makes the spool's folder, and sends what is added until [Spool.Close]. Once ctx ends it no longer pauses.
-func (s *Spool) Start(ctx context.Context) error {
-	if err := s.makeDir(); err != nil {
+func (s *Spool) Start(ctx context.Context) (err error) {
+	if s.dir, err = s.makeDir(s.Parents[0]); err != nil {
 		return fault.Env("io", "cannot make a folder for finished trials: %w", err).WithHint("make room, or set %s to another place", layout.SpoolVariable)
 	}
-	s.inMemory = map[string][]byte{}
+	s.inMemory, s.unspooled = map[string][]byte{}, map[string]entry{}
 	s.arrived, s.closing, s.closed = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(s.closed)
@@ -67,10 +67,14 @@ func (s *Spool) Close() error {
 	close(s.closing)
 	<-s.closed
 	defer s.dir.Close()
-	if s.err != nil {
-		return s.err
+	if s.err == nil {
+		return os.RemoveAll(s.dir.Name())
 	}
-	return os.RemoveAll(s.dir.Name())
+	dirs := s.rescue()
+	if os.Remove(s.dir.Name()) != nil {
+		dirs = append(dirs, s.dir.Name())
+	}
+	return stranded(s.err, len(s.unspooled), dirs...)
 }
 
 func (s *Spool) flush(ctx context.Context) {
@@ -81,7 +85,7 @@ func (s *Spool) flush(ctx context.Context) {
 	if err := s.send(ctx, entries); err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.err = cmp.Or(s.err, stranded(err, s.dir.Name()))
+		s.err = cmp.Or(s.err, err)
 	}
 }
 

@@ -12,9 +12,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/hfpipe/hfpipe/internal/job/output"
 	"github.com/hfpipe/hfpipe/internal/results"
@@ -36,8 +34,9 @@ type Spool struct {
 	Place      layout.Job
 	Attempt    int
 	PlanDigest string
-	// Parent is the folder in which the spools of this machine lie.
-	Parent string
+	// Parents are the folders in which the spools of this machine lie. All but the first are for when its disk is full,
+	// as it is when the output shares it.
+	Parents []string
 	// Saved is told of each batch once it is durable.
 	Saved func([]layout.Try)
 
@@ -46,13 +45,14 @@ type Spool struct {
 	batches int
 	writer  string
 
-	mu       sync.Mutex
-	queue    []entry
-	inMemory map[string][]byte // frames for which the spool's disk had no room
-	err      error
-	arrived  chan struct{}
-	closing  chan struct{}
-	closed   chan struct{}
+	mu        sync.Mutex
+	queue     []entry
+	inMemory  map[string][]byte // frames for which the spool's disk had no room
+	unspooled map[string]entry  // by stem, the tries whose frame or record is not on that disk
+	err       error
+	arrived   chan struct{}
+	closing   chan struct{}
+	closed    chan struct{}
 }
 
 // entry is a try in the spool. Its files are stem with each suffix.
@@ -61,24 +61,34 @@ type entry struct {
 	stem string
 }
 
+func (e entry) writeRecord() error {
+	record, err := canonical.MarshalLine(e.try)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(e.stem+recordSuffix, record, 0o600)
+}
+
 // prefix is the same for every attempt of this Job, and for no other Job.
 func (s *Spool) prefix() string {
 	place, _ := fsys.Abs(s.Out.Path(s.Place.Dir())) // without a working directory, the output was not written either
 	return "hf-harbor-spool-" + canonical.SHA256([]byte(place + "\x00" + s.PlanDigest))[:16] + "-"
 }
 
-func (s *Spool) makeDir() error {
-	if err := os.MkdirAll(s.Parent, 0o700); err != nil {
-		return err
+// makeDir returns a new spool, which stays locked until it is closed.
+func (s *Spool) makeDir(parent string) (*os.File, error) {
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return nil, err
 	}
-	dir, err := os.MkdirTemp(s.Parent, s.prefix())
+	path, err := os.MkdirTemp(parent, s.prefix())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if s.dir, err = os.Open(dir); err == nil {
-		_, err = fsys.TryLock(s.dir)
+	dir, err := os.Open(path)
+	if err == nil {
+		_, _ = fsys.TryLock(dir) // where locks fail, so does claim
 	}
-	return err
+	return dir, err
 }
 
 // Add packs the folder of a try, if it has one, and queues the try. It is not for concurrent use with itself.
@@ -97,13 +107,12 @@ func (s *Spool) Add(try *layout.Try, dir string) error {
 		try.Files = &span
 	}
 	e.try = *try
-	record, err := canonical.MarshalLine(try)
-	if err != nil {
-		return err
-	}
-	_ = os.WriteFile(e.stem+recordSuffix, record, 0o600) // it only serves an attempt after this one
+	err := e.writeRecord()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if _, held := s.inMemory[e.stem+frameSuffix]; held || err != nil {
+		s.unspooled[e.stem] = e
+	}
 	s.queue = append(s.queue, e)
 	select {
 	case s.arrived <- struct{}{}:
@@ -148,83 +157,5 @@ func (s *Spool) forget(e entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.inMemory, e.stem+frameSuffix)
-}
-
-// Recover sends what earlier attempts on this machine packed and could not send, and returns how many tries that was.
-func (s *Spool) Recover(ctx context.Context) (sent int, err error) {
-	folders, _ := os.ReadDir(s.Parent) // without the folder there is nothing to recover
-	prefix := s.prefix()
-	for _, folder := range folders {
-		if folder.IsDir() && strings.HasPrefix(folder.Name(), prefix) {
-			n, err := s.recoverFrom(ctx, filepath.Join(s.Parent, folder.Name()))
-			if sent += n; err != nil {
-				return sent, err
-			}
-		}
-	}
-	return sent, nil
-}
-
-func (s *Spool) recoverFrom(ctx context.Context, path string) (int, error) {
-	dir, abandoned := claim(path)
-	if !abandoned {
-		return 0, nil
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(0)
-	if err != nil {
-		return 0, err
-	}
-	var entries []entry
-	for _, name := range names {
-		if stem, isRecord := strings.CutSuffix(filepath.Join(path, name), recordSuffix); isRecord {
-			e, whole, err := s.readEntry(ctx, stem)
-			if err != nil {
-				return 0, err
-			} else if whole {
-				entries = append(entries, e)
-			}
-		}
-	}
-	if err := s.send(ctx, entries); err != nil {
-		return 0, stranded(err, path)
-	}
-	return len(entries), os.RemoveAll(path)
-}
-
-// claim locks a spool of this user's whose process has ended. Parent may be shared, so another user's is not trusted.
-func claim(path string) (*os.File, bool) {
-	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, false
-	}
-	var stat syscall.Stat_t
-	if syscall.Fstat(int(dir.Fd()), &stat) == nil && int(stat.Uid) == os.Geteuid() {
-		if taken, _ := fsys.TryLock(dir); taken {
-			return dir, true
-		}
-	}
-	dir.Close()
-	return nil, false
-}
-
-// readEntry reports false for a try that a kill or a power cut has truncated.
-func (s *Spool) readEntry(ctx context.Context, stem string) (e entry, whole bool, err error) {
-	data, err := os.ReadFile(stem + recordSuffix)
-	if err != nil {
-		return e, false, err
-	}
-	e.stem = stem
-	if e.try, err = layout.ParseTry(data); err != nil || e.try.Files == nil {
-		return e, err == nil, nil
-	}
-	e.try.Files.Archive = stem + frameSuffix
-	lost, err := results.Check(ctx, s.open, []*layout.Try{&e.try})
-	return e, len(lost) == 0, err
-}
-
-func stranded(err error, dir string) error {
-	code := fault.CodeOf(err)
-	return fault.Env(code, "finished trials have not reached the output: %w", err).
-		WithHint("they wait in %s; once the output works, a retry on this machine sends them and does not run them again", dir)
+	delete(s.unspooled, e.stem)
 }

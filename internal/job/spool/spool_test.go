@@ -18,7 +18,7 @@ func TestTriesAreDurableSoonAndInFewFiles(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const trials = 1800 // one a second, on the test's own clock
 		saved, longest := 0, time.Duration(0)
-		s := &Spool{Out: out, Place: layout.Job{RunID: "r"}, Attempt: 1, Parent: parent, Saved: func(tries []layout.Try) {
+		s := &Spool{Out: out, Place: layout.Job{RunID: "r"}, Attempt: 1, Parents: []string{parent}, Saved: func(tries []layout.Try) {
 			saved, longest = saved+len(tries), max(longest, time.Since(tries[0].FinishedAt))
 		}}
 		clitest.Must(t, s.Start(t.Context()))

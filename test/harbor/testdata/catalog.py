@@ -19,12 +19,12 @@ NEEDS = {
 }
 
 
-def source_of(module):
+def source_of(module: str) -> str:
     path = Path(harbor.__file__).parent.parent.joinpath(*module.split("."))
     return "\n".join(file.read_text() for file in (path.rglob("*.py") if path.is_dir() else [path.with_suffix(".py")]))
 
 
-def grants(source):
+def grants(source: str) -> list[str]:
     calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
     keywords = [word for call in calls if getattr(call.func, "id", "").endswith("Capabilities") for word in call.keywords]
     return sorted({NEEDS[word.arg] for word in keywords if word.arg in NEEDS and ast.unparse(word.value) != "False"})
