@@ -30,6 +30,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/run/catalog"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
+	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 	"github.com/hfpipe/hfpipe/pkg/plan"
@@ -100,7 +101,7 @@ func Run(ctx context.Context, options Options) (*layout.Completion, error) {
 func newJob(o Options) (j *job, err error) {
 	lock := o.Run.Lock
 	o.LoadOnly = o.LoadOnly || lock.LoadOnly
-	onHub := o.Getenv("HFPIPE_TARGET") == "hf" || o.Getenv("HFPIPE_ENVIRONMENT") == manifest.Sandbox
+	onHub := o.Getenv("HFPIPE_TARGET") == string(targetkind.Hub) || o.Getenv("HFPIPE_ENVIRONMENT") == manifest.Sandbox
 	j = &job{
 		Options: o,
 		place:   layout.Job{RunID: lock.RunID, Wave: o.Wave, LoadOnly: o.LoadOnly},

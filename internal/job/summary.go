@@ -8,16 +8,26 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/job/describe"
 	"github.com/hfpipe/hfpipe/internal/results"
 	"github.com/hfpipe/hfpipe/internal/run/layout"
+	"github.com/hfpipe/hfpipe/internal/run/targetkind"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
-// controllers are the evidence's names for the targets.
-var controllers = map[string]string{"local": "local", "ssh": "ssh", "slurm": "slurm", "hf": "hf-job"}
+// controller returns the evidence's name for the target.
+func (j *job) controller() string {
+	switch kind := targetkind.Kind(j.Getenv("HFPIPE_TARGET")); {
+	case kind == targetkind.Hub:
+		return "hf-job"
+	case slices.Contains(targetkind.All, kind):
+		return string(kind)
+	}
+	return j.Getenv("HFPIPE_CONTROLLER")
+}
 
 func (j *job) summaryFolder() results.Folder {
 	return results.Folder{Dir: filepath.Join(j.setup.WorkDir, "results"), RunID: j.place.RunID}
@@ -88,7 +98,7 @@ func (j *job) writeSummaries(ctx context.Context, wanted func(name string) bool)
 		summary, err := describe.Execution{
 			Run: j.Run, Cell: g.Cell, Environment: j.setup.Environment, Images: j.images, Digests: digests,
 			HarborVersion: cmp.Or(version, string(j.setup.Release)),
-			Controller:    cmp.Or(controllers[j.Getenv("HFPIPE_TARGET")], j.Getenv("HFPIPE_CONTROLLER")),
+			Controller:    j.controller(),
 		}.Summary(context.WithoutCancel(ctx), j.summaryFolder().Path(j.place.Results(g.Execution)), j.out.Redactor())
 		if err == nil {
 			err = j.out.Write(ctx, name, summary)
