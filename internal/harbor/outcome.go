@@ -69,7 +69,7 @@ func (r *TrialResult) Outcome() Outcome {
 		if step.Exception == nil {
 			continue
 		}
-		if read, gravity := step.Exception.outcome(step.fault(), rewarded); gravity > gravest {
+		if read, gravity := step.outcome(rewarded); gravity > gravest {
 			outcome, gravest = read, gravity
 			outcome.Step = step.Name
 		}
@@ -85,15 +85,13 @@ const (
 	stopsRun
 )
 
-// fault classifies its exception. A reward.json of the wrong shape raises pydantic's error, not one of Harbor's own.
-func (a Attempted) fault() Fault {
-	if a.Exception.Type == "ValidationError" && a.Verifier == nil && !a.VerifierTime.StartedAt.IsZero() {
-		return VerifierFault
+// outcome reads the exception of a trial or a step. rewarded is the whole trial's.
+func (a Attempted) outcome(rewarded bool) (outcome Outcome, gravity int) {
+	e, fault := a.Exception, FaultOf(a.Exception.Type)
+	// A reward.json of the wrong shape raises pydantic's error, not one of Harbor's own.
+	if e.Type == "ValidationError" && !rewarded && !a.VerifierTime.StartedAt.IsZero() {
+		fault = VerifierFault
 	}
-	return FaultOf(a.Exception.Type)
-}
-
-func (e *Exception) outcome(fault Fault, rewarded bool) (outcome Outcome, gravity int) {
 	keeps, next := fault.KeepsReward(), fault.next()
 	if e.Override.RewardCounts != nil {
 		keeps = *e.Override.RewardCounts

@@ -58,7 +58,7 @@ func TestOutcome(t *testing.T) {
 		{none + verified + raised("ValidationError"), "verifier ValidationError void done"},
 		{zero + verified + raised("ValidationError"), "unknown ValidationError counts done"},
 		{none + verified + raised("RuntimeError"), "unknown RuntimeError void retry"},
-		{zero + `"step_results":[{"step_name":"a",` + verified + raised("ValidationError") + `}]`, "verifier ValidationError@a void done"},
+		{none + `"step_results":[{"step_name":"a",` + verified + raised("ValidationError") + `}]`, "verifier ValidationError@a void done"},
 
 		{zero + stepsRaising("AgentTimeoutError", "KeyError"), "agent AgentTimeoutError@a counts done"},
 		{none + stepsRaising("AgentTimeoutError", "KeyError"), "unknown KeyError@b void retry"},

@@ -60,7 +60,7 @@ var endings = map[string]struct {
 	"word-reward":       {task("", "", writes("reward.txt", "good")), noScore},
 	"null-reward":       {task("", "", writes("reward.json", `{"reward": 1, "style": null}`)), noScore},
 	"bare-reward":       {task("", "", writes("reward.json", "1")), noScore},
-	"step-bare-reward":  {steps(twoSteps, writes("reward.txt", "1"), writes("reward.json", "1")), noScore},
+	"step-bare-reward":  {steps(twoSteps, writes("reward.txt", "1"), writes("reward.json", "1")), "1"},
 	"nan-reward":        {task("", "", writes("reward.txt", "nan")), noScore},
 	"agent-timeout":     {task("agent.timeout_sec = 1\n", "sleep 600; "+solved, graded), "0"},
 	"late-but-right":    {task("agent.timeout_sec = 1\n", "sleep 600", writes("reward.txt", "1")), "1"},
