@@ -41,6 +41,9 @@ func (j *job) prepare(ctx context.Context) error {
 			j.setup.Private = append(j.setup.Private, absolute(dir))
 		}
 	}
+	if err := j.setup.LinkIfLarge(); err != nil {
+		return err
+	}
 	if err := j.setup.WriteModules(); err != nil {
 		return blameScratch(err)
 	}

@@ -308,6 +308,18 @@ func TestEachPartLoadsAndRunsOnlyItsTasks(t *testing.T) {
 	r.wantCalls("primes word-count word-count")
 }
 
+func TestHarborSeesOnlyACallsTasksOfALargeSource(t *testing.T) {
+	r := newRig(t, control.Fault{Kind: control.Exception, Task: "primes", Times: 1})
+	for i := range 70 {
+		harbortest.MinimalTask().Write(t, filepath.Join(r.Source, fmt.Sprint("unselected", i)))
+	}
+	r.planning.Jobs = 2
+	r.plan("  exclude_task_names: [unselected*]\n" + oracle + "execution: {attempts: 2}").Wave = "part-2"
+	r.expect("", 3, 0)
+	r.wantCalls("* * | *")
+	r.wantTries("primes:rs word-count:s word-count:s")
+}
+
 func TestCarriedTrialsNeedNoHarbor(t *testing.T) {
 	r := newRig(t).plan(oracle)
 	r.expect("", 3, 0)

@@ -2,6 +2,7 @@ package harbor
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,11 +21,14 @@ type user struct {
 	home, bin string
 }
 
-// newUser writes a manifest that runs an agent on the folder tasks.
+// newUser writes a manifest that runs an agent on the folder tasks. That is a large source, whose tasks Harbor gets as symlinks.
 func newUser(t *testing.T, agent, execution string) user {
 	u := user{t, t.TempDir(), clitest.Bin(t, launchtest.Programs...)}
 	files{"run.yaml": "api_version: harbor-hf/v1alpha1\nkind: Experiment\nmetadata: {name: real}\n" +
-		"benchmark: {source: {type: directory, path: tasks}}\nmatrix: {agents: [" + agent + "]}\nexecution: " + execution + "\n"}.Write(t, u.home)
+		"benchmark: {source: {type: directory, path: tasks}, exclude_task_names: [unselected*]}\nmatrix: {agents: [" + agent + "]}\nexecution: " + execution + "\n"}.Write(t, u.home)
+	for i := range 70 {
+		harbortest.MinimalTask().Write(t, filepath.Join(u.tasks(), fmt.Sprint("unselected", i)))
+	}
 	return u
 }
 

@@ -5,15 +5,12 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/harbor/hostenv"
 	"github.com/hfpipe/hfpipe/internal/job/ledger"
 	"github.com/hfpipe/hfpipe/internal/run/manifest"
-	"github.com/hfpipe/hfpipe/internal/text/fnmatch"
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
-	"github.com/hfpipe/hfpipe/pkg/source"
 )
 
 // The releases, as N of 0.N, from which Harbor takes a setting. It ignores a key that it does not know.
@@ -68,15 +65,6 @@ type VerifierConfig struct {
 	manifest.VerifierSettings
 }
 
-// DatasetConfig says where the tasks are, and which of them run.
-type DatasetConfig struct {
-	Path      string   `json:"path,omitempty"`
-	Repo      string   `json:"repo,omitempty"`
-	Name      string   `json:"name,omitempty"`
-	Ref       string   `json:"ref,omitempty"`
-	TaskNames []string `json:"task_names"`
-}
-
 // Config renders a call: sorted keys, no spaces, ASCII, and one LF. baseURL is where its agent finds the model, if that is known.
 func (s *Setup) Config(c *ledger.Call, baseURL string) ([]byte, error) {
 	m := s.Run.Manifest
@@ -89,45 +77,13 @@ func (s *Setup) Config(c *ledger.Call, baseURL string) ([]byte, error) {
 		Agents: []AgentConfig{agent}, Environment: s.environmentConfig(),
 		Verifier: VerifierConfig{Env: s.verifierEnv(c.Judged), VerifierSettings: m.Execution.Verifier.VerifierSettings},
 	}
-	config.Attempts, config.Datasets = s.datasets(c.Attempts())
+	config.Attempts, config.Datasets = s.datasets(c)
 	if m.Artifacts != nil && m.Artifacts.TrialEvidence != nil {
 		root := m.Artifacts.TrialEvidence.WorkspaceRoot
 		config.Artifacts = append(slices.Clip(config.Artifacts), manifest.Artifact{Source: root, Destination: path.Join("workspace", root)})
 	}
 	data, err := canonical.MarshalASCII(config)
 	return append(data, '\n'), err
-}
-
-// datasets has each task run as often as attempts says. Harbor knows only one number of attempts for all its tasks,
-// so where they differ, a task is listed in as many datasets.
-func (s *Setup) datasets(attempts map[string]int) (each int, datasets []DatasetConfig) {
-	counts := slices.Collect(maps.Values(attempts))
-	each, layers := 1, slices.Max(counts)
-	if slices.Min(counts) == layers {
-		each, layers = layers, 1
-	}
-	tasks := slices.Sorted(maps.Keys(attempts))
-	for layer := range layers {
-		tasks = slices.DeleteFunc(tasks, func(task string) bool { return attempts[task] <= layer })
-		datasets = append(datasets, s.dataset(tasks))
-	}
-	return each, datasets
-}
-
-// dataset selects exactly the named tasks. There must be one: to Harbor, no name means all.
-func (s *Setup) dataset(tasks []string) (d DatasetConfig) {
-	for _, name := range tasks {
-		d.TaskNames = append(d.TaskNames, fnmatch.Escape(name))
-	}
-	switch locked := s.Run.Lock.SourceLock.Source; locked.Type {
-	case source.Git:
-		d.Repo, d.Path = locked.Repository+"@"+locked.Revision, locked.Path
-	case source.Package:
-		d.Name, d.Ref, _ = strings.Cut(locked.Reference, "@")
-	default:
-		d.Path = s.Source
-	}
-	return d
 }
 
 func (s *Setup) agentConfig(cell manifest.Cell, baseURL string) (AgentConfig, error) {

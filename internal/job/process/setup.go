@@ -4,6 +4,7 @@
 package process
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,6 +35,8 @@ type Setup struct {
 	// Private names the folders that a task on the host must not see.
 	Private []string
 	WorkDir string
+
+	linked bool // see LinkIfLarge
 }
 
 // Bind returns the binding of a cell, with this Job's share of its limits.
@@ -81,7 +84,7 @@ func (s *Setup) Prepare(c *ledger.Call, config []byte, model inference.Access) (
 	home, configPath := filepath.Join(s.CallDir(c), "home"), filepath.Join(s.CallDir(c), layout.ConfigName)
 	cmd := exec.Command(s.Program, "run", "--config", configPath, "--yes", "--plugin", gateClass)
 	cmd.Dir, cmd.Env = home, s.environ(c, model, home)
-	if err := os.MkdirAll(home, 0o700); err != nil {
+	if err := cmp.Or(os.MkdirAll(home, 0o700), s.writeLinks(c)); err != nil {
 		return nil, err
 	}
 	return cmd, os.WriteFile(configPath, config, 0o600)
