@@ -33,15 +33,15 @@ func (j *judgement) caveats() (c Caveats) {
 	return c
 }
 
-// sharedTrials knows a trial by the run that produced it and its name there.
+// sharedTrials knows a trial by the run that produced it and its name there. A summary of the first release names no run,
+// and then the name decides, which ends in random letters.
 func sharedTrials(a, b []evidence.Entry) (shared int) {
-	type origin struct{ run, trial string }
-	produced := map[origin]bool{}
+	runs := make(map[string]string, len(a))
 	for _, e := range a {
-		produced[origin{e.Run, e.Trial}] = e.Run != ""
+		runs[e.Trial] = e.Run
 	}
 	for _, e := range b {
-		if produced[origin{e.Run, e.Trial}] {
+		if run, found := runs[e.Trial]; found && run+e.Run != "" && (run == e.Run || run == "" || e.Run == "") {
 			shared++
 		}
 	}

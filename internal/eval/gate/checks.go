@@ -96,7 +96,7 @@ func (j *judgement) checkEnvironments() {
 		problems := e.Validate()
 		j.need(len(problems) == 0, "EXECUTION_ENVIRONMENT_INVALID", "in the %s, %s", s.name, strings.Join(problems, ", "))
 		j.need(admits.Strategy == allowHost || e.Kind == identity.Docker || admits.Strategy == containerRequired && e.IsContainer(),
-			"DOCKER_EXECUTION_REQUIRED", "the policy is %s, and the %s ran in %q", admits.Strategy, s.name, e.Kind)
+			"DOCKER_EXECUTION_REQUIRED", "the policy is %s, and the %s ran in %q", admits.Strategy, s.name, e.HarborType)
 		j.need(e.Kind != identity.Host || admits.HostRiskAccepted, "HOST_EXECUTION_RISK_NOT_ACCEPTED",
 			"the %s's tasks ran with the user's own rights", s.name)
 		j.need(!wantsImage || !e.IsContainer() || e.ImageIdentity != "", "DOCKER_IMAGE_IDENTITY_MISSING",

@@ -106,6 +106,7 @@ func TestNotes(t *testing.T) {
 		{func(s *setup) {
 			s.both(func(r *run) { r.trials[0].Run, r.trials[1].Run = "first", "run-"+r.spec.Agent.Version })
 		}, []string{"1 trials are in both runs, and are no evidence of a difference"}},
+		{func(s *setup) { s.candidate.trials[0].Run = "one-of-the-first-release" }, []string{"1 trials are in both runs, and are no evidence of a difference"}},
 	} {
 		s := promotable()
 		c.change(s)

@@ -62,6 +62,7 @@ type Reason struct {
 type Run struct {
 	identity.Candidate
 	Model         string `json:"model"`
+	Provider      string `json:"provider,omitempty"`
 	ContextDigest string `json:"context_digest"`
 	OutcomeDigest string `json:"outcome_digest"`
 	evidence.Activity
@@ -79,7 +80,7 @@ type side struct {
 func (s side) run() Run {
 	r := Run{Candidate: s.context.Subject(), ContextDigest: s.summary.Context.Digest, OutcomeDigest: s.summary.OutcomeDigest(), Activity: s.activity}
 	if s.context.Model != nil {
-		r.Model = s.context.Model.Model
+		r.Model, r.Provider = s.context.Model.Model, s.context.Model.Provider
 	}
 	return r
 }

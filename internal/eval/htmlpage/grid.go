@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/eval/render"
@@ -100,13 +101,15 @@ func (p *page) grid(m *marker, order string, rows []gridRow) {
 	}
 	p.printf("</p>")
 	p.aside(order)
-	const closingBytes, rowBytes, leastName, unfolded = 500, len("<p><b></b>"), 16, 300
+	const closingBytes, rowBytes, leastName, unfolded, alignedMarks = 500, len("<p><b></b>"), 16, 300, 12
 	room := MaxBytes - closingBytes - p.out.Len()
+	widest := 0
 	for _, row := range rows {
 		room -= rowBytes + len(row.marks)
+		widest = max(widest, utf8.RuneCountInString(row.marks))
 	}
 	nameBytes := max(room/len(rows), leastName)
-	p.printf(`<div class="grid">`)
+	p.printf(`<style>.grid b{min-width:%.1fch}</style><div class="grid">`, 1.1*float64(min(widest, alignedMarks))) // 1.1 with the letter spacing
 	shown := 0
 	for _, row := range rows {
 		name := shorten(plain(row.task), nameBytes)

@@ -71,7 +71,7 @@ func (p *page) aside(text string) { p.printf(`<p class="faint">%s</p>`, text) }
 
 // folded is [page.table] for one that may be long, and then opens on a click.
 func (p *page) folded(heading string, rows render.Rows) {
-	const short = 10
+	const short = 30
 	if len(rows.Cells) <= short {
 		p.table(heading, rows)
 		return

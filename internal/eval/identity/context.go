@@ -6,6 +6,11 @@
 package identity
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"iter"
+	"slices"
+
 	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 
@@ -68,6 +73,14 @@ type ModelBinding struct {
 	DeploymentDigest string `json:"deployment_digest,omitempty"`
 }
 
+// DescribeModel names a model and who serves it, for people.
+func DescribeModel(model, provider string) string {
+	if provider == "" || provider == none || provider == Unknown {
+		return model
+	}
+	return model + " from " + provider
+}
+
 // Target is the frozen batch that a Historical context diagnoses.
 type Target struct {
 	Kind        string `json:"kind" jsonschema:"enum=generation-record-batch"`
@@ -98,7 +111,17 @@ func Hash(namespace string, v any) string {
 	if err != nil {
 		panic(err)
 	}
-	return canonical.Digest(append([]byte("hfpipe/"+namespace+"\x00"), data...))
+	return HashPieces(namespace, slices.Values([][]byte{data}))
+}
+
+// HashPieces is [Hash] of a value that is already encoded.
+func HashPieces(namespace string, text iter.Seq[[]byte]) string {
+	hash := sha256.New()
+	hash.Write([]byte("hfpipe/" + namespace + "\x00"))
+	for piece := range text {
+		hash.Write(piece)
+	}
+	return canonical.DigestPrefix + hex.EncodeToString(hash.Sum(nil))
 }
 
 // IsHistorical reports whether c has any mark of the Historical protocol. The schema version does not identify the protocol.

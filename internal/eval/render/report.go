@@ -3,18 +3,24 @@ package render
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/hfpipe/hfpipe/internal/eval/collect"
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/eval/gate"
+	"github.com/hfpipe/hfpipe/internal/eval/identity"
 )
 
 const maxReason = 600
 
 // Side names one run of two.
-func Side(run gate.Run) string { return run.ID + " " + run.Version + ", model " + run.Model }
+func Side(run gate.Run) string {
+	return run.ID + " " + run.Version + ", model " + identity.DescribeModel(run.Model, run.Provider)
+}
 
 // Report tells the decision, its reasons, and then the figures.
 func Report(r *gate.Report, format string) []byte {
@@ -145,9 +151,12 @@ func BothUsage(baseline, candidate evidence.Activity) Rows {
 	return rows
 }
 
+// reported spells a figure of an amount. From a thousand on, its digits are grouped and its fraction is dropped.
 func reported(amount evidence.Amount, value float64) string {
 	if amount.Trials == 0 {
 		return Number(nil)
+	} else if value >= 1000 && value < 1e15 {
+		return humanize.Comma(int64(math.Round(value)))
 	}
 	return Number(&value)
 }

@@ -84,7 +84,7 @@ func Standing(s *evidence.Summary, a evidence.Activity, name Quote) (lines []str
 		environment, isolation = name(c.Environment.HarborType), "not known"
 	}
 	if c.Model != nil {
-		model = ", model " + name(c.Model.Model)
+		model = ", model " + name(identity.DescribeModel(c.Model.Model, c.Model.Provider))
 	}
 	say(true, "Environment %s (isolation: %s), mode %s%s.", environment, isolation, c.Mode, model)
 	say(len(s.Parts) > 0, "It ran in %d parts, on machines that differ.", len(s.Parts))
@@ -149,7 +149,7 @@ func Usage(a evidence.Activity) Rows {
 	for _, figure := range evidence.UsageNames {
 		amount, earlier := a.Usage[figure], a.EarlierUsage[figure]
 		if amount.Trials+earlier.Trials > 0 {
-			cells := []string{figure, Number(&amount.Total), Number(&amount.Mean), strconv.Itoa(amount.Trials), Number(&earlier.Total)}
+			cells := []string{figure, reported(amount, amount.Total), reported(amount, amount.Mean), strconv.Itoa(amount.Trials), reported(earlier, earlier.Total)}
 			rows.Add(cells[:len(rows.Header)]...)
 		}
 	}
