@@ -55,7 +55,6 @@ func TestTheSkillsCommandsRun(t *testing.T) {
 	clitest.Need(t, "jq")
 	manifest := func(edits ...string) string { return o.Manifest(source.Directory, plan.NoInference, edits...) }
 	o.runInto("archive/july", manifest("name: oracle", "name: nop", "{name: directory}", "{name: july}"), launch.Succeeded)
-	o.Must("mv", manifest("matrix:", "  task_names: [hello]\nmatrix:"), "one-task.yaml")
 	o.Must("mv", manifest(), "run.yaml")
 
 	skill, err := os.ReadFile(filepath.Join(clitest.Root(), ".agents", "skills", "hfpipe", "SKILL.md"))

@@ -150,3 +150,18 @@ func FuzzContext(f *testing.F) {
 		}
 	})
 }
+
+// FuzzContractAndStack demands that a contract which is read is valid, and that a stack which is adopted leaves a valid context.
+func FuzzContractAndStack(f *testing.F) {
+	f.Add([]byte("contract_id: c\nversion: '1'\nmetrics: [{id: a, direction: minimize}]\nhard_requirements: [{id: renderer_valid}]"))
+	f.Add([]byte(`{"stack_id":"s","version":"1","judge":{"provider":"p","model":"m","version":"1","heat":0.5},"evaluation_contract":{"contract_id":"c","version":"1"}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if contract, err := identity.ParseContract(data, ""); err == nil && (len(contract.Validate()) > 0 || contract.Component().Digest == "") {
+			t.Errorf("read the contract %+v", contract)
+		}
+		c := evidencetest.Spec("1", "a").Context()
+		if own, err := identity.ParseStack(data, ""); err == nil && len(c.Adopt(own)) == 0 && len(c.Validate()) > 0 {
+			t.Errorf("the stack leaves %v", c.Validate())
+		}
+	})
+}
