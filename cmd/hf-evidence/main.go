@@ -1,7 +1,11 @@
 // Command hf-evidence turns Harbor's output into typed, bounded, redacted evidence.
 package main
 
-import "github.com/hfpipe/hfpipe/internal/cli"
+import (
+	"runtime/debug"
+
+	"github.com/hfpipe/hfpipe/internal/cli"
+)
 
 type command struct {
 	Summary   summaryCommand   `cmd:"" default:"withargs" help:"Assess the trials of a job or a run, or list a folder of jobs (the default)."`
@@ -13,6 +17,7 @@ type command struct {
 }
 
 func main() {
+	debug.SetGCPercent(50) // a ledger stays in memory, and by default the heap grows to twice what is live
 	cli.Main(cli.Program{
 		Name:    "hf-evidence",
 		Summary: "Turn Harbor's output into evidence that can be compared and gated.",

@@ -19,7 +19,7 @@ type printing struct {
 func (p printing) print(env *cli.Env, s *evidence.Summary) error {
 	switch format := render.Choose(p.Format, cli.IsTerminal(env.Stdout)); format {
 	case render.JSON:
-		return env.PrintJSON(s)
+		return env.Print(s.Line())
 	case "brief":
 		return env.PrintJSON(s.Brief())
 	case render.HTML:

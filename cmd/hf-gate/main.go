@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime/debug"
 
 	"github.com/hfpipe/hfpipe/internal/cli"
 	"github.com/hfpipe/hfpipe/internal/eval/collect"
@@ -73,6 +74,7 @@ func (c *command) Run(ctx context.Context, env *cli.Env) error {
 }
 
 func main() {
+	debug.SetGCPercent(50) // a ledger stays in memory, and by default the heap grows to twice what is live
 	cli.Main(cli.Program{
 		Name:    "hf-gate",
 		Summary: "Decide from two runs and a policy whether a candidate may replace its baseline.",

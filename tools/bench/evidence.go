@@ -37,13 +37,13 @@ func benchEvidence(b *bench) error {
 
 // harborJob returns a job with one trial of each task, the shape that takes the most memory. Every fiftieth has failed.
 func (b *bench) harborJob(trials int) (string, error) {
-	dir, err := filepath.Abs(filepath.Join(b.corpora, fmt.Sprintf("harbor-job-%d", trials)))
+	dir, err := filepath.Abs(filepath.Join(b.corpora, fmt.Sprintf("harbor-job-with-usage-%d", trials)))
 	if _, absent := os.Stat(dir); err != nil || absent == nil {
 		return dir, err
 	}
-	var job evidencetest.Job
+	job := evidencetest.Job{Usage: `{"n_input_tokens":457432,"n_cache_tokens":301877,"n_output_tokens":4283,"cost_usd":0.7753182499999999}`}
 	for i := range trials {
-		t := evidencetest.Trial{Task: fmt.Sprintf("task-%05d", i), Rewards: fmt.Sprintf(`{"reward":%d,"steps":%d}`, i%2, i%40)}
+		t := evidencetest.Trial{Task: fmt.Sprintf("owner__repository-issue-%05d", i), Rewards: fmt.Sprintf(`{"reward":%d,"steps":%d}`, i%2, i%40)}
 		if i%50 == 0 {
 			t.Exception = "EnvironmentStartTimeoutError: no answer from /var/lib/sandbox/socket with token=abc123 after 600 seconds"
 		}

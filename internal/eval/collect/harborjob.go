@@ -156,9 +156,12 @@ func (j *harborJob) finish(s *evidence.Summary, o Options) (recorded *identity.C
 	if o.Vouch {
 		recorded.Mode = identity.PromotionEligible
 	}
+	if o.Context == nil {
+		return recorded
+	}
 	// A context of the first release did not cover all of an agent's settings.
-	early := j.plan.spec(j.agent, j.seen)
-	if early.Agent.Extras = nil; o.Context != nil && o.Context.Subject().Digest == early.Agent.Digest() {
+	early := j.plan.spec(j.agent, j.seen).Agent
+	if early.Extras = nil; o.Context.Subject().Digest == early.Digest() {
 		candidate := *s.Context.Candidate
 		candidate.Digest = recorded.Candidate.Digest
 		s.Context.Candidate = &candidate

@@ -24,15 +24,15 @@ const maxJobLockBytes = 1 << 30
 
 // harborPlan is what a job that hfpipe did not run set out to do. What Harbor did not record is zero.
 type harborPlan struct {
-	named   *redact.Redactor
-	version string
-	config  *harbor.JobConfig
-	result  *harbor.JobResult
-	planned int
-	records trialconfig.Reader
-	agents  map[string]*agentPlan // by agentKey
-	// digests is by the task's name and then its dataset.
-	digests  map[string]map[string]string
+	named    *redact.Redactor
+	version  string
+	config   *harbor.JobConfig
+	result   *harbor.JobResult
+	planned  int
+	records  trialconfig.Reader
+	agents   map[string]*agentPlan // by agentKey
+	digests  map[taskID]string
+	homonyms map[string]int // how many datasets have a task of that name
 	datasets map[string]bool
 }
 
@@ -76,7 +76,7 @@ func readHarborPlan(dir string, o Options) (*harborPlan, error) {
 }
 
 func newHarborPlan() *harborPlan {
-	return &harborPlan{agents: map[string]*agentPlan{}, digests: map[string]map[string]string{}, datasets: map[string]bool{}}
+	return &harborPlan{agents: map[string]*agentPlan{}, digests: map[taskID]string{}, homonyms: map[string]int{}, datasets: map[string]bool{}}
 }
 
 // readLock takes the job's lock one trial at a time: it repeats the lock of each, and can be the largest file of a job.
@@ -150,18 +150,18 @@ func (p *harborPlan) add(lock *harbor.TrialLock, record *trialconfig.Record) {
 	if task.Name == "" || task.Digest == "" {
 		return
 	}
-	p.agents[key].trials[taskID{task.Source, task.Name}]++
-	if p.digests[task.Name] == nil {
-		p.digests[task.Name] = map[string]string{}
+	id := taskID{task.Source, task.Name}
+	p.agents[key].trials[id]++
+	if p.digests[id] == "" {
+		p.homonyms[task.Name]++
 	}
-	byDataset := p.digests[task.Name]
-	byDataset[task.Source] = min(cmp.Or(byDataset[task.Source], task.Digest), task.Digest)
+	p.digests[id] = min(cmp.Or(p.digests[id], task.Digest), task.Digest)
 	p.datasets[task.Source] = true
 }
 
 // nameOf puts the dataset before the name of a task that two datasets have.
 func (p *harborPlan) nameOf(task taskID) string {
-	if len(p.digests[task.name]) > 1 {
+	if p.homonyms[task.name] > 1 {
 		return cmp.Or(task.dataset, "adhoc") + "/" + task.name
 	}
 	return task.name
@@ -173,7 +173,7 @@ func (p *harborPlan) join(t *trialFiles) {
 	if !t.hasLock && t.result != nil {
 		lock = impliedLock(t.result)
 		t.TaskDigest, t.WellFormed, t.Integrated = lock.Task.Digest, true, t.ranAsLocked(lock)
-		if planned := p.digests[lock.Task.Name][lock.Task.Source]; canonical.IsDigest(planned) {
+		if planned := p.digests[taskID{lock.Task.Source, lock.Task.Name}]; canonical.IsDigest(planned) {
 			t.TaskDigest = planned
 		}
 	}

@@ -132,7 +132,7 @@ func (p *harborPlan) spec(agent *agentPlan, seen *setups) identity.Spec {
 func (p *harborPlan) dataset(agent *agentPlan) identity.Spec {
 	s, datasets := identity.Spec{Attempts: 1}, map[string]bool{}
 	for task, trials := range agent.trials {
-		s.Tasks = append(s.Tasks, identity.Task{Name: p.label(p.nameOf(task)), Digest: p.label(p.digests[task.name][task.dataset])})
+		s.Tasks = append(s.Tasks, identity.Task{Name: p.label(p.nameOf(task)), Digest: p.label(p.digests[task])})
 		s.Attempts, datasets[task.dataset] = max(s.Attempts, trials), true
 	}
 	if p.config != nil {

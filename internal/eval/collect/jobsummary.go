@@ -9,7 +9,6 @@ import (
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
 	"github.com/hfpipe/hfpipe/internal/text/redact"
-	"github.com/hfpipe/hfpipe/pkg/canonical"
 )
 
 // JobSummary returns the summary.json of one cell as far as one Job has run it. dir is the Job's results/EXECUTION, with
@@ -24,5 +23,5 @@ func JobSummary(ctx context.Context, name string, terms *identity.Context, dir s
 			return nil, err
 		}
 	}
-	return canonical.MarshalLine(s)
+	return s.Line(), nil
 }

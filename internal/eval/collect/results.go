@@ -53,7 +53,7 @@ type cell struct {
 
 // trialSource is a run of ours, or another's Harbor job.
 type trialSource interface {
-	// each calls got concurrently.
+	// each calls got concurrently. It may be called once.
 	each(ctx context.Context, got func(*trialFiles) error) error
 	// note is told of each assessed trial, one at a time.
 	note(files *trialFiles, trial *evidence.Trial, metric string)

@@ -19,7 +19,6 @@ import (
 	"github.com/hfpipe/hfpipe/internal/run/layout"
 	"github.com/hfpipe/hfpipe/internal/sys/fsys"
 	"github.com/hfpipe/hfpipe/internal/sys/stagedir"
-	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -207,15 +206,11 @@ func MergeRun(ctx context.Context, dir string) (written []string, err error) {
 		if err != nil {
 			return written, err
 		}
-		data, err := canonical.MarshalLine(s)
+		data := s.Line()
 		for _, name := range names {
-			if err = errors.Join(err, ctx.Err()); err != nil {
+			if err := renameio.WriteFile(filepath.Join(dir, name), data, 0o644, renameio.WithTempDir(drafts.Path())); err != nil {
 				return written, err
 			}
-			err = renameio.WriteFile(filepath.Join(dir, name), data, 0o644, renameio.WithTempDir(drafts.Path()))
-		}
-		if err != nil {
-			return written, err
 		}
 		written = append(written, names...)
 	}

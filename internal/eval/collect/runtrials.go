@@ -35,7 +35,7 @@ type runTrials struct {
 // recordCache keeps the tries of the Jobs that were read last, since the cells of a run share them.
 type recordCache struct {
 	jobs  string
-	tries []layout.Try
+	tries map[string][]layout.Try // by execution
 }
 
 // jobsOf returns the folder of a run and the Jobs in it that the execution folders belong to.
@@ -57,20 +57,25 @@ func jobsOf(dirs []string) (run string, jobs []layout.Job, err error) {
 
 var resultsName = path.Base(layout.Job{}.ResultsDir())
 
-func (c *recordCache) read(ctx context.Context, run results.Folder, jobs []layout.Job) ([]layout.Try, error) {
+// take returns the tries of one execution, and forgets them: they are most of what a large run takes in memory.
+func (c *recordCache) take(ctx context.Context, run results.Folder, jobs []layout.Job, execution string) ([]layout.Try, error) {
 	key := run.Dir
 	for _, job := range jobs {
 		key += "/" + job.Wave
 	}
-	if c.jobs == key {
-		return c.tries, nil
+	if c.jobs != key {
+		all, err := run.Read(ctx, "", jobs...)
+		if err != nil {
+			return nil, err
+		}
+		c.jobs, c.tries = key, map[string][]layout.Try{}
+		for _, try := range all {
+			c.tries[try.ExecutionID] = append(c.tries[try.ExecutionID], try)
+		}
 	}
-	all, err := run.Read(ctx, "", jobs...)
-	if err != nil {
-		return nil, err
-	}
-	c.jobs, c.tries = key, all
-	return all, tries.Rejudge(run, all)
+	own := c.tries[execution]
+	delete(c.tries, execution)
+	return own, tries.Rejudge(run, own)
 }
 
 func (r *runTrials) each(ctx context.Context, got func(*trialFiles) error) error {
@@ -81,11 +86,10 @@ func (r *runTrials) each(ctx context.Context, got func(*trialFiles) error) error
 	run, execution := results.Folder{Dir: top, RunID: anyRun}, nameOf(r.dirs[0])
 	var all []layout.Try
 	if len(jobs) > 0 {
-		if all, err = r.records.read(ctx, run, jobs); err != nil {
+		if all, err = r.records.take(ctx, run, jobs, execution); err != nil {
 			return err
 		}
 	}
-	all = slices.DeleteFunc(slices.Clone(all), func(t layout.Try) bool { return t.ExecutionID != execution })
 	if len(all) == 0 {
 		for _, dir := range r.dirs {
 			err = cmp.Or(err, eachFolder(ctx, dir, got))
@@ -204,26 +208,26 @@ func (r *runTrials) finish(s *evidence.Summary, o Options) (recorded *identity.C
 
 // compareWithStored looks for trials that have changed since their Job summarized them. More may have finished since.
 func (r *runTrials) compareWithStored(s *evidence.Summary, o Options) {
-	then, replaced := map[evidence.Ref]evidence.Entry{}, map[string]bool{}
-	for _, e := range r.stored.Ledger {
-		then[e.Ref()] = e
-	}
+	then, replaced := r.stored.Index(), map[string]bool{}
 	for _, try := range r.earlier {
 		replaced[try.Trial] = try.Cause != "result_lost"
 	}
 	sameContract := s.Contract.Component() == r.stored.Contract.Component()
 	edited := false
 	for _, now := range s.Ledger {
-		was, summarized := then[now.Ref()]
+		was := then[now.Ref()]
+		if was == nil {
+			continue
+		}
 		delete(then, now.Ref())
 		for metric, score := range was.Scores {
 			current, scored := now.Scores[metric]
 			edited = edited || scored && current != score || !scored && sameContract
 		}
 		// The first release voided trials that count today.
-		edited = edited || summarized && sameContract && r.stored.Figures != nil && was.Status != now.Status
+		edited = edited || sameContract && r.stored.Figures != nil && was.Status != now.Status
 	}
-	maps.DeleteFunc(then, func(ref evidence.Ref, e evidence.Entry) bool {
+	maps.DeleteFunc(then, func(ref evidence.Ref, e *evidence.Entry) bool {
 		return replaced[ref.Trial] || e.Status != evidence.Completed
 	})
 	if edited {

@@ -52,7 +52,7 @@ func Merge(parts ...*Summary) (*Summary, error) {
 	if len(whole.Ledger) > identity.MaxTrials {
 		return nil, errTooManyTrials()
 	}
-	if len(whole.index()) != len(whole.Ledger) {
+	if len(whole.Index()) != len(whole.Ledger) {
 		return nil, fault.Reject("duplicate_trial", "a trial is in more than one part").WithHint("name each summary once")
 	}
 	slices.SortFunc(whole.Parts, func(a, b Part) int {

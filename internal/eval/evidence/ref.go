@@ -105,7 +105,7 @@ func (s *Summary) Resolve(r Ref) (*Record, error) {
 	if i := slices.IndexFunc(s.Trials, func(t *Trial) bool { return t.Ref == r.TrialRef() }); i >= 0 {
 		return s.Trials[i].Resolve(r)
 	}
-	if s.index()[r.TrialRef()] != nil {
+	if s.Index()[r.TrialRef()] != nil {
 		return nil, fault.Reject("ref_omitted", "the summary tells of %d trials in full, and this is not one", len(s.Trials)).
 			WithHint("give the results folder in place of the summary")
 	}

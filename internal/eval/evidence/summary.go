@@ -1,12 +1,15 @@
 package evidence
 
 import (
+	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
+	"github.com/hfpipe/hfpipe/pkg/canonical"
 	"github.com/hfpipe/hfpipe/pkg/fault"
 )
 
@@ -118,6 +121,11 @@ func (s *Summary) keepFirstTrials() {
 	s.Trials, _ = Bound(s.Trials)
 }
 
+// Line returns the summary as its file holds it.
+func (s *Summary) Line() []byte {
+	return bytes.Join(append(slices.Collect(s.pieces()), []byte("\n")), nil)
+}
+
 // Seal computes the totals and the digest.
 func (s *Summary) Seal() {
 	slices.SortFunc(s.Ledger, compareEntries)
@@ -134,10 +142,37 @@ func (s *Summary) Seal() {
 // digest does not depend on the order of the trials.
 func (s *Summary) digest() string {
 	sorted := *s
-	sorted.Ledger = slices.SortedFunc(slices.Values(s.Ledger), compareEntries)
+	if len(s.Ledger) == 0 || !slices.IsSortedFunc(s.Ledger, compareEntries) { // an empty one is hashed as null
+		sorted.Ledger = slices.SortedFunc(slices.Values(s.Ledger), compareEntries)
+	}
 	sorted.Trials = slices.SortedFunc(slices.Values(s.Trials), compareTrials)
 	sorted.Digest = ""
-	return identity.Hash("summary/v1", sorted)
+	return identity.HashPieces("summary/v1", sorted.pieces())
+}
+
+// pieces yields the canonical JSON of s. To encode a large ledger at once would take several times its size in memory.
+func (s *Summary) pieces() iter.Seq[[]byte] {
+	const opening, entriesPerPiece = `"ledger":[`, 1000
+	hollow := *s
+	hollow.Ledger = s.Ledger[:0]
+	return func(yield func([]byte) bool) {
+		text, _ := canonical.Marshal(hollow) // its numbers are finite
+		if len(s.Ledger) == 0 {
+			yield(text)
+			return
+		}
+		// The last match is the field, since only the fields before it can hold a list under a user's key.
+		end := bytes.LastIndex(text, []byte(opening)) + len(opening)
+		more, skip := yield(text[:end]), 1
+		for entries := range slices.Chunk(s.Ledger, entriesPerPiece) {
+			list, _ := canonical.Marshal(entries)
+			list[0] = ','
+			more, skip = more && yield(list[skip:len(list)-1]), 0
+		}
+		if more {
+			yield(text[end:])
+		}
+	}
 }
 
 func compareEntries(a, b Entry) int {
@@ -164,8 +199,8 @@ func (s *Summary) OutcomeDigest() string {
 	return identity.Hash("outcomes/v1", []any{s.Context, s.Contract, outcomes})
 }
 
-// index returns the ledger by the ref of each trial.
-func (s *Summary) index() map[Ref]*Entry {
+// Index returns the ledger by the ref of each trial.
+func (s *Summary) Index() map[Ref]*Entry {
 	index := make(map[Ref]*Entry, len(s.Ledger))
 	for i := range s.Ledger {
 		index[s.Ledger[i].Ref()] = &s.Ledger[i]

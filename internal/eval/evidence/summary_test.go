@@ -176,3 +176,14 @@ func FuzzSummary(f *testing.F) {
 		}
 	})
 }
+
+func TestALineIsCanonicalJSON(t *testing.T) {
+	spec := evidencetest.Spec("1", "a")
+	spec.Judge.Parameters = map[string]any{"ledger": []any{}}
+	for _, trials := range []int{0, 1, 1000, 2001} {
+		s := evidencetest.Summarize(spec.Context(), identity.DefaultContract(), slices.Repeat([]*evidence.Observation{evidencetest.Scored("a", 1, "ledger", 2.0)}, trials)...)
+		if want, _ := canonical.MarshalLine(s); !bytes.Equal(s.Line(), want) {
+			t.Errorf("%d trials are spelt in another way", trials)
+		}
+	}
+}

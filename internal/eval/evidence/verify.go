@@ -47,7 +47,7 @@ func Parse(data []byte, path string) (*Summary, error) {
 func (s *Summary) Verify() (p identity.Problems) {
 	p.Need(len(s.Contract.Validate()) == 0 && s.Contract.Component() == s.Context.Stack.Components[identity.RoleContract],
 		"evaluation_contract is not the contract of the context")
-	index := s.index()
+	index := s.Index()
 	p.Need(len(index) == len(s.Ledger), "the ledger has a trial twice")
 	p.Need(!slices.ContainsFunc(s.Ledger, func(e Entry) bool { return !s.isPossible(e) }), "the ledger has an entry that no trial could give")
 	p.Need(reflect.DeepEqual(s.Totals, s.Recount()), "the counts, coverage or metrics do not follow from the ledger")

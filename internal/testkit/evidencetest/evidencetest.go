@@ -88,6 +88,8 @@ type Job struct {
 	Trials                      []Trial
 	// Settings is laid over the sections of each trial's lock and config.
 	Settings map[string]map[string]any
+	// Usage is each trial's agent_result. By default that has only input tokens.
+	Usage string
 }
 
 // Trial is one folder of a [Job].
@@ -120,7 +122,7 @@ func (j Job) Write(dir string) error {
 		result := object{
 			"id": fmt.Sprintf("00000000-0000-4000-8000-%012d", i), "task_name": "acme/" + t.Task, "trial_name": j.Name(i),
 			"trial_uri": "file:///data/jobs/j/" + j.Name(i), "config": lock, "agent_info": object{"name": agent, "version": cmp.Or(j.Version, "1.0")},
-			"agent_result": object{"n_input_tokens": 1200}, "verifier_result": nil, "exception_info": nil,
+			"agent_result": json.RawMessage(cmp.Or(j.Usage, `{"n_input_tokens":1200}`)), "verifier_result": nil, "exception_info": nil,
 			"started_at": "2026-08-01T10:00:01.5Z", "finished_at": "2026-08-01T10:00:09.5Z",
 		}
 		if t.Rewards != "" {
