@@ -211,6 +211,29 @@ func TestWritesThatFailAtSeededPointsAreTriedAgain(t *testing.T) {
 	}
 }
 
+func TestAReadThatFailsIsTriedAgain(t *testing.T) {
+	const unreadable = "/proc/self/mem" // its first page gives EIO
+	r := newRig(t, control.Fault{Kind: control.Pause, Task: "word-count"}).plan(oracle)
+	if _, err := os.Stat(unreadable); err != nil {
+		clitest.Skip(t, "no file here fails with EIO")
+	}
+	r.env["HFPIPE_RETRY_DELAY"] = "200ms"
+	outage := func(archive string, during func() (wait func() error)) {
+		r.must(errors.Join(os.Rename(archive, archive+".away"), os.Symlink(unreadable, archive)))
+		before, wait := strings.Count(r.said.String(), "[retry]"), during()
+		r.await("a failed read", func() bool { return strings.Count(r.said.String(), "[retry]") > before })
+		r.must(os.Rename(archive+".away", archive))
+		r.must(wait())
+	}
+	_, wait := r.start()
+	r.await("a batch", func() bool { return len(r.trials()) > 0 })
+	archive := r.path(r.glob("batches/*.tar.zst")[0])
+	outage(archive, func() func() error { r.double.Resume(t); return wait }) // for the summary
+	r.nextAttempt(2)
+	outage(archive, func() func() error { _, wait := r.start(); return wait }) // for the check of an earlier attempt
+	r.wantCalls(all)
+}
+
 func TestTrialsThatTheOutputRefusesWaitForTheNextAttempt(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -27,12 +28,12 @@ func (j *job) folder() results.Folder {
 	return results.Folder{Dir: j.out.Path(layout.RunDir(j.place.RunID)), RunID: j.place.RunID}
 }
 
-func (j *job) readTries(ctx context.Context) ([]layout.Try, error) {
-	recorded, err := j.folder().Read(ctx, j.Run.Lock.PlanDigest, j.place)
-	if err != nil {
-		return nil, err
-	}
-	return recorded, j.ledger.Check(recorded)
+func (j *job) readTries(ctx context.Context) (recorded []layout.Try, err error) {
+	err = j.out.Retry(ctx, func() (err error) {
+		recorded, err = j.folder().Read(ctx, j.Run.Lock.PlanDigest, j.place)
+		return err
+	})
+	return recorded, cmp.Or(err, j.ledger.Check(recorded))
 }
 
 // readHistory comes before the first write, so that the output of another plan stays as it is.

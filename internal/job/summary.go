@@ -54,7 +54,7 @@ func (j *job) summarize(ctx context.Context) ([]string, error) {
 		return nil, blameScratch(err)
 	}
 	unpacker := results.Unpacker{Open: j.folder().Open, Dest: local, Only: isEvidence, Warn: func(*fault.Error) {}}
-	if err := unpacker.Unpack(context.WithoutCancel(ctx), results.Trials(recorded)); err != nil {
+	if err := j.out.Retry(ctx, func() error { return unpacker.Unpack(context.WithoutCancel(ctx), results.Trials(recorded)) }); err != nil {
 		return nil, err
 	}
 	return j.writeSummaries(ctx, func(string) bool { return true })

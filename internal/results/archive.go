@@ -37,9 +37,8 @@ func Write(ctx context.Context, w io.Writer, open Opener, planDigest string, tri
 		err := eachFrame(ctx, open, group, func(t *layout.Try, frame io.Reader) error {
 			moved := *t.Files
 			moved.Archive, moved.Offset = "", whole.n
-			_, err := pump(out, frame)
 			t.Files = &moved
-			return err
+			return pump(out, frame)
 		})
 		if err != nil {
 			return batch, err
@@ -55,7 +54,7 @@ func Check(ctx context.Context, open Opener, tries []*layout.Try) (lost []*layou
 	for _, group := range byArchive(tries) {
 		whole := map[*layout.Try]bool{}
 		err := eachFrame(ctx, open, group, func(t *layout.Try, frame io.Reader) error {
-			_, err := pump(io.Discard, frame)
+			err := pump(io.Discard, frame)
 			if whole[t] = err == nil; isDamage(err) {
 				return nil
 			}
@@ -181,8 +180,9 @@ const copyBytes = 64 << 10
 var copyBuffers = sync.Pool{New: func() any { return new([copyBytes]byte) }}
 
 // pump is io.Copy without a new buffer for each small file.
-func pump(w io.Writer, r io.Reader) (int64, error) {
+func pump(w io.Writer, r io.Reader) error {
 	buffer, _ := copyBuffers.Get().(*[copyBytes]byte)
 	defer copyBuffers.Put(buffer)
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buffer[:])
+	_, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buffer[:])
+	return err
 }

@@ -49,7 +49,7 @@ func walkFrame(decoder *zstd.Decoder, frame io.Reader, span *layout.Span, visit 
 	if err == nil && visitErr != nil {
 		return visitErr
 	}
-	if _, frameErr := pump(io.Discard, frame); frameErr != nil || err == nil {
+	if frameErr := pump(io.Discard, frame); frameErr != nil || err == nil {
 		return frameErr
 	}
 	return damaged(span.Archive, "%s cannot be unpacked: %w", fault.Quote(span.Name), err)
@@ -71,7 +71,7 @@ func walkTar(r *io.LimitedReader, top string, visit Visitor) (visitErr, err erro
 			return nil, errors.New("it holds " + fault.Quote(header.Name) + ", which no Job writes")
 		}
 		if visitErr == nil {
-			_, _ = pump(io.Discard, content) // it keeps the error
+			_ = pump(io.Discard, content) // it keeps the error
 		}
 		switch {
 		case content.err != nil || visitErr != nil:
@@ -105,7 +105,7 @@ type errorKeeper struct {
 
 func (k *errorKeeper) Read(p []byte) (int, error) {
 	n, err := k.r.Read(p)
-	if err != io.EOF { //nolint:errorlint // the contract of Read
+	if err != io.EOF {
 		k.err = cmp.Or(k.err, err)
 	}
 	return n, err
@@ -138,8 +138,7 @@ func (e *extractor) visit(name string, header *tar.Header, content io.Reader) er
 	if err != nil {
 		return e.skipIfRefused(name, err)
 	}
-	_, err = pump(file, content)
-	return errors.Join(err, file.Close())
+	return errors.Join(pump(file, content), file.Close())
 }
 
 // makeLinks makes the symlinks that only lead downwards. No chain of those leaves the folder.

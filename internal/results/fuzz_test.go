@@ -129,7 +129,7 @@ func FuzzBatchRecord(f *testing.F) {
 		top := t.TempDir()
 		_ = (&Unpacker{Open: o.open, Dest: Folder{Dir: filepath.Join(top, "1/2/3/dest"), RunID: "r"}, Warn: o.warn}).Unpack(t.Context(), Trials(tries))
 		for name := range tree(t, top) {
-			if !strings.HasPrefix(name, "1/2/3/dest/controller/") && !strings.HasPrefix("1/2/3/dest/controller", name) {
+			if job := "1/2/3/dest/controller/"; !strings.HasPrefix(name, job) && !strings.HasPrefix(job, name+"/") {
 				t.Fatalf("%q was written", name)
 			}
 		}

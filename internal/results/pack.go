@@ -152,7 +152,7 @@ func CopyMasked(w io.Writer, r io.Reader, mask *redact.Redactor) (masked bool, e
 	var read, written maphash.Hash
 	written.SetSeed(read.Seed())
 	masker := mask.Writer(io.MultiWriter(w, &written))
-	if _, err = pump(masker, io.TeeReader(r, &read)); err == nil {
+	if err = pump(masker, io.TeeReader(r, &read)); err == nil {
 		err = masker.Close()
 	}
 	return read.Sum64() != written.Sum64(), err

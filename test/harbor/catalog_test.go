@@ -24,10 +24,7 @@ func TestCatalogIsHarbors(t *testing.T) {
 	harbortest.Each(t, func(t *testing.T, h harbortest.Real) {
 		var theirs struct {
 			Agents       map[string]bool // whether it is installed in the sandbox
-			Environments map[string]struct {
-				Extra, Source string
-				Grants        []catalog.Need
-			}
+			Environments map[string]environment
 		}
 		clitest.Must(t, json.Unmarshal(h.Python(t, catalogScript), &theirs))
 		release := catalog.Release(h.Release)
@@ -44,26 +41,36 @@ func TestCatalogIsHarbors(t *testing.T) {
 			t.Errorf("environments:\ngot  %v\nwant %v", catalog.EnvironmentNames(release), want)
 		}
 		for name, e := range theirs.Environments {
-			ours, _ := catalog.LookupEnvironment(name)
-			if ours.Extra != e.Extra {
-				t.Errorf("%s needs the extra %q, not %q", name, e.Extra, ours.Extra)
-			}
-			if name == catalog.Podman || name == "kata" { // Docker's class, which keeps these two for itself
+			switch name {
+			case catalog.Podman, "kata": // Docker's class, which keeps these two for itself
 				e.Grants = slices.DeleteFunc(slices.Clone(theirs.Environments[catalog.Docker].Grants), func(n catalog.Need) bool { return n == catalog.NeedGPU || n == catalog.NeedWindows })
-			}
-			if name == "wandb" { // a subclass
+			case "wandb": // a subclass
 				e.Grants = theirs.Environments["cwsandbox"].Grants
 			}
-			for _, need := range []catalog.Need{catalog.NeedGPU, catalog.NeedTPU, catalog.NeedWindows, catalog.NeedNoNetwork, catalog.NeedAllowlist, catalog.NeedFractionalCPUs} {
-				if granted := slices.Contains(e.Grants, need); ours.Lacks(need, release) == granted && (need != catalog.NeedFractionalCPUs || release.Since(25)) {
-					t.Errorf("%s meets the need %s: %t", name, need, granted)
-				}
-			}
-			for _, variable := range ours.Variables {
-				if !strings.Contains(e.Source, variable) && h.Release == harbortest.Newest {
-					t.Errorf("the source of %s does not mention %s", name, variable)
-				}
-			}
+			e.compare(t, name, release)
 		}
 	})
+}
+
+// environment is what Harbor's source says of one.
+type environment struct {
+	Extra, Source string
+	Grants        []catalog.Need
+}
+
+func (e environment) compare(t *testing.T, name string, release catalog.Release) {
+	ours, _ := catalog.LookupEnvironment(name)
+	if ours.Extra != e.Extra {
+		t.Errorf("%s needs the extra %q, not %q", name, e.Extra, ours.Extra)
+	}
+	for _, need := range []catalog.Need{catalog.NeedGPU, catalog.NeedTPU, catalog.NeedWindows, catalog.NeedNoNetwork, catalog.NeedAllowlist, catalog.NeedFractionalCPUs} {
+		if granted := slices.Contains(e.Grants, need); ours.Lacks(need, release) == granted && (need != catalog.NeedFractionalCPUs || release.Since(25)) {
+			t.Errorf("%s meets the need %s: %t", name, need, granted)
+		}
+	}
+	for _, variable := range ours.Variables {
+		if !strings.Contains(e.Source, variable) && release == harbortest.Newest {
+			t.Errorf("the source of %s does not mention %s", name, variable)
+		}
+	}
 }

@@ -28,10 +28,10 @@ const (
 	dirMode  = 0o700
 	fileMode = 0o600
 
-	// A write is tried again for patience times the first delay: 400 seconds, which outlasts the Hub's rate window of
+	// A read or write is tried again for patience times the first delay: 400 seconds, which outlasts the Hub's rate window of
 	// five minutes. The delay doubles up to maxBackoff times the first.
 	patience, maxBackoff = 400, 30
-	// triesWhenStopping is how often a write is tried once the Job has been told to stop.
+	// triesWhenStopping is how often it is tried once the Job has been told to stop.
 	triesWhenStopping = 3
 )
 
@@ -146,13 +146,18 @@ func (d *Dir) storeMasked(ctx context.Context, name string, content *io.SectionR
 // Store makes a file durable with what fill writes, unmasked, because a record written after it promises that it is
 // whole. After a failure that may pass it starts the file again. A failure leaves no file.
 func (d *Dir) Store(ctx context.Context, name string, fill func(io.Writer) error) error {
+	return blame(d.Retry(ctx, func() error { return d.storeOnce(d.Path(name), fill) }))
+}
+
+// Retry calls use, which reads or writes the output, until it succeeds or fails in a way that waiting has not mended.
+func (d *Dir) Retry(ctx context.Context, use func() error) error {
 	for tries, waited, factor := 1, 0, 1; ; tries++ {
-		err := d.storeOnce(d.Path(name), fill)
+		err := use()
 		if err == nil || !mayPass(err) || waited >= patience || ctx.Err() != nil && tries >= triesWhenStopping {
-			return blame(err)
+			return err
 		}
 		wait := time.Duration(factor) * d.Delay
-		d.Warn(fault.Env("retry", "cannot write the output: %w; trying again in %s", err, wait))
+		d.Warn(fault.Env("retry", "cannot use the output: %w; trying again in %s", err, wait))
 		_ = retry.Sleep(ctx, wait) // a Job that is stopping tries again at once
 		waited, factor = waited+factor, min(2*factor, maxBackoff)
 	}
@@ -186,7 +191,7 @@ func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
 }
 
-// mayPass reports whether waiting can mend a failed write. A mount reports most of its troubles as EIO.
+// mayPass reports whether waiting can mend a failure. A mount reports most of its troubles as EIO.
 func mayPass(err error) bool {
 	errno, ok := errors.AsType[syscall.Errno](err)
 	lasting := []syscall.Errno{syscall.EACCES, syscall.EPERM, syscall.EROFS, syscall.ENOTDIR, syscall.EISDIR, syscall.EEXIST, syscall.ELOOP, syscall.ENAMETOOLONG}

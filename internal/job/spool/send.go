@@ -156,7 +156,11 @@ func (s *Spool) DropLost(ctx context.Context, open results.Opener, tries []layou
 			packed = append(packed, &tries[i])
 		}
 	}
-	lost, err := results.Check(ctx, open, packed)
+	var lost []*layout.Try
+	err := s.Out.Retry(ctx, func() (err error) {
+		lost, err = results.Check(ctx, open, packed)
+		return err
+	})
 	if err != nil || len(lost) == 0 {
 		return tries, err
 	}
