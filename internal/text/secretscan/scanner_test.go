@@ -115,6 +115,7 @@ func TestGitTokens(t *testing.T) {
 		},
 		secretscan.GitLabToken: {
 			"glpat-" + body[:20], "gldt-" + body[:18] + "-_", gitLabToken("glpat-" + body + ".0u"), gitLabToken("glrt-" + body + ".01.0u"),
+			gitLabToken("glagent-" + body + ".01.0u"),
 		},
 		"none": {
 			"ghp_" + body + "0mLq18", gitHubToken("ghx", body), gitHubToken("ghp", body[:29]), gitHubToken("ghp", body) + "0", "ghp_" + strings.Repeat("x", 36),
@@ -124,13 +125,13 @@ func TestGitTokens(t *testing.T) {
 	} {
 		for _, text := range texts {
 			for shift := range 30 {
-				for _, after := range []string{"", "@github.com\n"} {
-					got := "none"
-					if found := scanner.Scan([]byte(strings.Repeat(" ", shift) + text + after)); len(found) == 1 && found[0].Offset == int64(shift) {
+				for filler, after := range map[string]string{" ": "", "\n": "@github.com\n", "g": "", "gA9": " ", "g_": ""} {
+					got, before := "none", strings.Repeat(filler, shift)
+					if found := scanner.Scan([]byte(before + text + after)); len(found) == 1 && found[0].Offset == int64(len(before)) {
 						got = found[0].Name
 					}
 					if got != want {
-						t.Fatalf("%q at %d: %s, want %s", text, shift, got, want)
+						t.Fatalf("%q after %q: %s, want %s", text, before, got, want)
 					}
 				}
 			}

@@ -22,6 +22,8 @@ const (
 	tokenWindow   = 12
 	tokenStride   = shortestToken - tokenWindow + 1
 	longestToken  = 400
+	// longestPrefix is the most letters before a token's first "_" or "-".
+	longestPrefix = len("glagent")
 )
 
 var (
@@ -33,8 +35,24 @@ var (
 
 // appendTokens adds the first token of each Git host in data.
 func appendTokens(found []Finding, data []byte) []Finding {
+	underscore, dash := -1, -1 // the next of each
 	for at := nextWordWindow(data, 0); at != -1; at = nextWordWindow(data, at+tokenStride) {
-		for start := max(0, at-tokenStride+1); start <= at; start++ {
+		first := indexFrom(data[:at+1], max(0, at-tokenStride+1), 'g')
+		if first > at {
+			continue
+		}
+		if underscore < first {
+			underscore = indexFrom(data, first, '_')
+		}
+		if dash < first {
+			dash = indexFrom(data, first, '-')
+		}
+		// In base64 every window counts, so skip to where a prefix could start.
+		if earliest := min(underscore, dash) - longestPrefix; earliest > at {
+			at = earliest - 1
+			continue
+		}
+		for start := first; start <= at; start++ {
 			if data[start] != 'g' {
 				continue
 			}
@@ -44,6 +62,14 @@ func appendTokens(found []Finding, data []byte) []Finding {
 		}
 	}
 	return found
+}
+
+// indexFrom returns len(data) if there is no c.
+func indexFrom(data []byte, from int, c byte) int {
+	if i := bytes.IndexByte(data[from:], c); i != -1 {
+		return from + i
+	}
+	return len(data)
 }
 
 // nextWordWindow is the hot loop. It tests eight bytes at once for one that is below "-" or not ASCII.
@@ -71,7 +97,7 @@ func tokenAt(text []byte) string {
 		if m := gitHubFineGrained().FindSubmatch(text); m != nil && looksRandom(m[1]) {
 			return GitHubToken
 		}
-	case text[1] == 'l' && bytes.IndexByte(text[:len("glagent-")], '-') != -1:
+	case text[1] == 'l' && bytes.IndexByte(text[:longestPrefix+1], '-') != -1:
 		if m := gitLabRoutable().FindSubmatch(text); m != nil {
 			if sum, _ := strconv.ParseUint(string(m[2]), 36, 64); sum == uint64(crc32.ChecksumIEEE(m[1])) {
 				return GitLabToken
