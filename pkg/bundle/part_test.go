@@ -78,12 +78,12 @@ func withTable(plain []byte, frameSize int) (payload []byte) {
 
 var partFiles = files{"a": "first", "d/empty": "", "d/long": text(1, 3000), "d/z": "last", "e": text(2, 512)}
 
-func partBundle(frameSize int) ([]entryJSON, []byte) {
+func partBundle() ([]entryJSON, []byte) {
 	entries, members := []entryJSON{fileEntry("a", "first"), dirEntry("d")}, []member{fileMember("a", "first"), dirMember("d")}
 	for _, path := range slices.Sorted(maps.Keys(partFiles))[1:] {
 		entries, members = append(entries, fileEntry(path, partFiles[path])), append(members, fileMember(path, partFiles[path]))
 	}
-	return entries, withTable(tarOf(members...), frameSize)
+	return entries, withTable(tarOf(members...), 1024)
 }
 
 func TestSelect(t *testing.T) {
@@ -137,7 +137,7 @@ func TestAPartIsTheBundleOfItsPaths(t *testing.T) {
 }
 
 func TestOnlyTheNeededFramesAreRead(t *testing.T) {
-	entries, payload := partBundle(1024)
+	entries, payload := partBundle()
 	p := newRangedPayload(t, entries, payload)
 	for path, frames := range map[string]int64{"a": 1, "d/empty": 0, "d/long": 4, "d/z": 1, "./e": 1} {
 		if got, err := p.file(path); err != nil || got != partFiles[filepath.Clean(path)] || p.requests.Load() != 1+frames || p.open.Load() != 0 {
@@ -200,10 +200,10 @@ func checkPart(t *testing.T, p *rangedPayload, path string) (right bool) {
 }
 
 func TestDamageGivesARefusalOrTheRightFile(t *testing.T) {
-	entries, payload := partBundle(1024)
+	entries, payload := partBundle()
 	p := newRangedPayload(t, entries, payload)
 	outcomes := map[bool]int{}
-	for at := 0; at < len(payload); at++ {
+	for at := range payload {
 		if at < len(payload)-100 && at%23 != 0 { // every byte of the table, and a sample of the frames
 			continue
 		}
@@ -217,7 +217,7 @@ func TestDamageGivesARefusalOrTheRightFile(t *testing.T) {
 }
 
 func TestATableThatLiesIsPassedOver(t *testing.T) {
-	entries, payload := partBundle(1024)
+	entries, payload := partBundle()
 	rows := payload[len(payload)-9-8*int(payload[len(payload)-9]):]
 	binary.LittleEndian.PutUint32(rows[4:], 1024+7) // the sum of the sizes still holds
 	binary.LittleEndian.PutUint32(rows[len(rows)-9-4:], binary.LittleEndian.Uint32(rows[len(rows)-9-4:])-7)
@@ -227,13 +227,15 @@ func TestATableThatLiesIsPassedOver(t *testing.T) {
 }
 
 func TestAFailureToReadIsNotBlamedOnTheBundle(t *testing.T) {
-	entries, payload := partBundle(1024)
+	entries, payload := partBundle()
 	p := newRangedPayload(t, entries, payload)
-	gone := fault.Reject("not_found", "deleted")
-	for want, fail := range map[string]func() (io.ReadCloser, error){
-		"not_found": func() (io.ReadCloser, error) { return nil, gone },
-		"io":        func() (io.ReadCloser, error) { return io.NopCloser(iotest.ErrReader(errors.New("reset"))), nil },
-	} {
+	for _, want := range []string{"not_found", "io"} {
+		fail := func() (io.ReadCloser, error) {
+			if want == "not_found" {
+				return nil, fault.Reject(want, "deleted")
+			}
+			return io.NopCloser(iotest.ErrReader(errors.New("reset"))), nil
+		}
 		for failing := range int64(2) { // the table, and then the frame
 			var calls atomic.Int64
 			r := bundle.NewRangeReader(p.manifest, func(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
@@ -255,7 +257,7 @@ func TestAFailureToReadIsNotBlamedOnTheBundle(t *testing.T) {
 
 // FuzzPart puts any frames and any seek table under outer digests that are right.
 func FuzzPart(f *testing.F) {
-	entries, payload := partBundle(1024)
+	entries, payload := partBundle()
 	f.Add(payload)
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if len(payload) > 0 {

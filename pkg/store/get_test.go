@@ -88,7 +88,8 @@ func (f fixture) file(b sample, task int, opts store.GetOptions) ([]byte, error)
 	return out.Bytes(), err
 }
 
-func (f fixture) wantFile(b sample, task int, opts store.GetOptions) {
+func (f fixture) wantFile(b sample, opts store.GetOptions) {
+	const task = 7
 	f.Helper()
 	if got, err := f.file(b, task, opts); err != nil || !bytes.Equal(got, taskData(task)) {
 		f.Errorf("task %d: %d bytes, %v", task, len(got), err)
@@ -148,10 +149,10 @@ func TestPartialReads(t *testing.T) {
 			check(f, err)
 			for _, bad := range [][]byte{nil, index[:len(index)/2], flipped(index), b.manifest} {
 				f.write(b.indexKey(), bad)
-				f.wantFile(b, 7, store.GetOptions{Lock: new(b.Lock())})
+				f.wantFile(b, store.GetOptions{Lock: new(b.Lock())})
 			}
 			check(f, f.objects.Delete(f.Context(), b.indexKey()))
-			f.wantFile(b, 7, store.GetOptions{})
+			f.wantFile(b, store.GetOptions{})
 		},
 		"an index of another encoding of that size is passed over": func(f fixture, b sample) {
 			old, now := b.encoding(f.T, "x"), b.encoding(f.T, "y") // neither ends in a seek table, so all is read
@@ -159,8 +160,8 @@ func TestPartialReads(t *testing.T) {
 			_, err := f.put(old, store.PutOptions{})
 			check(f, err)
 			f.plant(now)
-			f.wantFile(b, 7, store.GetOptions{})
-			f.wantFile(b, 7, store.GetOptions{Lock: new(now.Lock())})
+			f.wantFile(b, store.GetOptions{})
+			f.wantFile(b, store.GetOptions{Lock: new(now.Lock())})
 		},
 		"damage gives a refusal or the right file": func(f fixture, b sample) {
 			random, refused := rand.New(rand.NewPCG(1, 2)), 0

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hfpipe/hfpipe/internal/payload/cache"
@@ -121,7 +122,7 @@ func (l *editLoop) restoreOneTask() error {
 		whole  = `hf-stage get "$(cat digest)" --shallow | hf-extract out --only task-01783`
 		restic = editRestic + `--no-cache --no-lock restore latest --include /src/task-01783 --target out`
 	)
-	env := append(l.env, "HFPIPE_CACHE=off")
+	env := slices.Concat(l.env, []string{"HFPIPE_CACHE=off"})
 	best, err := l.race("rm -rf out", []string{getOneTask, whole}, env...)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -119,7 +120,7 @@ func TestSeveralXorbsAreInFlight(t *testing.T) {
 	var together sync.WaitGroup
 	together.Add(3)
 	server.Inject(func(r hubtest.Request) hubtest.Fault {
-		if r.Method == "POST" && strings.HasPrefix(r.Path, "/v1/xorbs/") {
+		if r.Method == http.MethodPost && strings.HasPrefix(r.Path, "/v1/xorbs/") {
 			together.Done()
 			together.Wait()
 		}

@@ -137,6 +137,6 @@ type watchedReader struct {
 
 func (r *watchedReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	r.cut = r.cut || err != nil && err != io.EOF //nolint:errorlint // only a bare EOF is an end
+	r.cut = r.cut || err != nil && err != io.EOF // only a bare EOF is an end
 	return n, err
 }

@@ -63,7 +63,7 @@ func TestMalformedIndexes(t *testing.T) {
 		}
 	}
 	whole, first := indexOf("", "name"), len(indexOf(""))
-	for size := range len(whole) {
+	for size := range whole {
 		if (parse(whole[:size]) != nil) != (size == first) {
 			t.Errorf("the first %d bytes", size)
 		}

@@ -137,7 +137,7 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 	if r.at += int64(n); r.at == r.likelyEnd {
 		return n, nil
 	}
-	if err != io.EOF { //nolint:errorlint // only a bare EOF is an end
+	if err != io.EOF { // only a bare EOF is an end
 		r.err = err
 	}
 	return n, err

@@ -44,7 +44,7 @@ func Apply(w io.Writer, base *io.SectionReader, patch io.Reader, limit int64, en
 // checkEnd reads to the end of the stream, where zstd's checksum is.
 func (a *applier) checkEnd() error {
 	_, err := a.in.ReadByte()
-	if err == io.EOF { //nolint:errorlint // only a bare EOF is an end
+	if err == io.EOF { // only a bare EOF is an end
 		return nil
 	}
 	return cmp.Or(err, errors.New("it goes on after its end"))

@@ -58,7 +58,7 @@ func (l *Link) upload(kit *toolpack.Toolkit, sent int64, progress func(done, tot
 	fmt.Fprintln(l.stdin, sent, archive.Size())
 	for piece := make([]byte, 256<<10); sent < archive.Size(); {
 		n, err := archive.ReadAt(piece, sent)
-		if n == 0 || err != nil && err != io.EOF { //nolint:errorlint // ReadAt returns it bare
+		if n == 0 || err != nil && err != io.EOF {
 			return fmt.Errorf("cannot read the toolkit: %w", err)
 		}
 		l.allow(agentTimeout)

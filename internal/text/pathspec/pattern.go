@@ -29,7 +29,7 @@ var errUnclosed = errors.New("a [ is never closed")
 func compile(line string, layered bool) (*pattern, error) {
 	glob, negated := strings.CutPrefix(line, "!")
 	if glob == "" {
-		return nil, errors.New("no pattern follows the !")
+		return nil, errors.New(`no pattern follows the "!"`)
 	}
 	t := translator{layered: layered, dirOnly: strings.HasSuffix(glob, "/") && (layered || glob != "/")}
 	if err := t.path(splitNames(glob)); err != nil {

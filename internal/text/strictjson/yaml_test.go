@@ -27,7 +27,7 @@ func TestDecodeYAML(t *testing.T) {
 		"name: 2026-08-01":                                     "{2026-08-01 map[]}",
 		`{"name": "JSON"}`:                                     "{JSON map[]}",
 		"\nextra: {}\n\nname: 1.0\n":                           "f:4: name must be a string",
-		"name: a\nnmae: b":                                     `f:2: the document has no field "nmae"`,
+		"name: a\ntitle2: b":                                   `f:2: the document has no field "title2"`,
 		"name: a\nname: b":                                     `f:2: the document has "name" twice`,
 		"name: a\nextra: {x: .inf}":                            "f:2: a number must be finite",
 		"name: a\nextra: {[x]: 1}":                             "a key must be text",
