@@ -41,10 +41,13 @@ func dshProject(t *testing.T) string {
 	return dir
 }
 
+// decoder runs a shell script in the project, and decodes the JSON that it prints.
+type decoder func(t *testing.T, v any, script string)
+
 func TestParityWithHarborDSHEvolution(t *testing.T) {
 	t.Parallel()
 	bin, dir := clitest.Bin(t, "hf-evidence", "hf-gate"), dshProject(t)
-	decode := func(v any, script string) {
+	decode := func(t *testing.T, v any, script string) {
 		t.Helper()
 		var stderr bytes.Buffer
 		run := exec.Command("sh", "-c", script)
@@ -54,15 +57,21 @@ func TestParityWithHarborDSHEvolution(t *testing.T) {
 			t.Fatalf("%s: %v\n%s", script, err, &stderr)
 		}
 	}
+	t.Run("decisions", decoder(decode).compareDecisions)
+	t.Run("scores", decoder(decode).compareScores)
+	t.Run("files", decoder(decode).readFilesOneByOne)
+}
+
+func (decode decoder) compareDecisions(t *testing.T) {
 	var verdicts []struct {
 		Baseline, Candidate, Policy, Decision string
 		Codes                                 []string
 	}
-	decode(&verdicts, "cat verdicts.json")
+	decode(t, &verdicts, "cat verdicts.json")
 	promoted, differing := 0, 0
 	for _, theirs := range verdicts {
 		var ours gate.Report
-		decode(&ours, "hf-gate --policy policies/"+theirs.Policy+".json jobs/"+theirs.Baseline+" jobs/"+theirs.Candidate)
+		decode(t, &ours, "hf-gate --policy policies/"+theirs.Policy+".json jobs/"+theirs.Baseline+" jobs/"+theirs.Candidate)
 		pair := strings.Join([]string{theirs.Baseline, theirs.Candidate, theirs.Policy}, " ")
 		if reason, differs := onPurpose[pair]; differs {
 			if differing++; ours.Decision == theirs.Decision || reason != "" && ours.Reasons[0].Code != reason {
@@ -83,15 +92,17 @@ func TestParityWithHarborDSHEvolution(t *testing.T) {
 	if promoted < 5 || differing != len(onPurpose) {
 		t.Errorf("of %d pairs, both promoted %d, and %d differ on purpose", len(verdicts), promoted, differing)
 	}
+}
 
+func (decode decoder) compareScores(t *testing.T) {
 	for _, job := range []string{"better", "abstains", "unscored", "crashes", "three-tenths"} {
 		var ours evidence.Summary
 		var theirs struct {
 			Metrics map[string]float64
 			Valid   int `json:"n_valid_scores"`
 		}
-		decode(&ours, "hf-evidence jobs/"+job+"/evaluation-summary.json | hf-evidence")
-		decode(&theirs, "cat jobs/"+job+"/evaluation-summary.json")
+		decode(t, &ours, "hf-evidence jobs/"+job+"/evaluation-summary.json | hf-evidence")
+		decode(t, &theirs, "cat jobs/"+job+"/evaluation-summary.json")
 		for metric, mean := range ours.Metrics {
 			if want, has := theirs.Metrics[metric]; has != (mean != nil) || has && *mean != want || ours.Valid != theirs.Valid {
 				t.Errorf("%s of %s: ours is %v over %d trials, and theirs %+v", metric, job, mean, ours.Valid, theirs)
@@ -101,19 +112,21 @@ func TestParityWithHarborDSHEvolution(t *testing.T) {
 			t.Errorf("got %+v", quality)
 		}
 	}
+}
 
-	// Without the plugin's files its tasks still give their scores, and its stack, contract and context can be given by hand.
+// Without the plugin's files its tasks still give their scores, and its stack, contract and context can be given by hand.
+func (decode decoder) readFilesOneByOne(t *testing.T) {
 	var plain, stacked evidence.Summary
-	decode(&plain, "mkdir plain && cp -R jobs/worse/*__* jobs/worse/lock.json plain && hf-evidence plain")
-	decode(&stacked, "S=.harbor/evaluation-stack.yml; hf-evidence context plain --stack $S | hf-evidence plain --context - --contract $S")
+	decode(t, &plain, "mkdir plain && cp -R jobs/worse/*__* jobs/worse/lock.json plain && hf-evidence plain")
+	decode(t, &stacked, "S=.harbor/evaluation-stack.yml; hf-evidence context plain --stack $S | hf-evidence plain --context - --contract $S")
 	if *plain.Metrics["reward"] != 0 || plain.Valid != 2 || stacked.Contract.ID != "answers" || stacked.Context.Settings["stack.rubric"] == "" {
 		t.Errorf("got %+v, and with the stack %+v", plain.Totals, stacked.Context)
 	}
 	var edited evidence.Summary
-	decode(&edited.Context, "echo >> evaluators/default/evaluator.py; hf-evidence context plain --stack .harbor/evaluation-stack.yml")
+	decode(t, &edited.Context, "echo >> evaluators/default/evaluator.py; hf-evidence context plain --stack .harbor/evaluation-stack.yml")
 	if edited.Context.Stack.Components["evaluator"] == stacked.Context.Stack.Components["evaluator"] {
 		t.Error("an edit of the evaluator's code went unseen")
 	}
-	decode(&edited, "J=jobs/worse; hf-evidence $J --context $J/evaluation-context.json")
-	decode(&edited, "J=jobs/worse; hf-evidence context plain --stack $J/evaluation-stack-manifest.json | hf-evidence plain --context - --contract $J/evaluation-contract.json")
+	decode(t, &edited, "J=jobs/worse; hf-evidence $J --context $J/evaluation-context.json")
+	decode(t, &edited, "J=jobs/worse; hf-evidence context plain --stack $J/evaluation-stack-manifest.json | hf-evidence plain --context - --contract $J/evaluation-contract.json")
 }

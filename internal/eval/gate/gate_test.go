@@ -262,23 +262,23 @@ var wholeSetup = []struct {
 		s.longEarlyBaseline()
 		s.policy.MaxExceptionRate, s.policy.HardRequirements = new(1.0), []string{exceptionFree}
 	}},
-	{"at the cost", "", func(s *setup) { s.spend(1, 1.5); s.policy.MaxCostUSD, s.policy.MaxCostRatio = new(3.0), new(1.5) }},
-	{"over the cost", tooCostly, func(s *setup) { s.spend(1, 1.5); s.policy.MaxCostUSD = new(2.9) }},
-	{"over the ratio", tooCostly, func(s *setup) { s.spend(1, 1.5); s.policy.MaxCostRatio = new(1.4) }},
+	{"at the cost", "", func(s *setup) { s.spend(1.5); s.policy.MaxCostUSD, s.policy.MaxCostRatio = new(3.0), new(1.5) }},
+	{"over the cost", tooCostly, func(s *setup) { s.spend(1.5); s.policy.MaxCostUSD = new(2.9) }},
+	{"over the ratio", tooCostly, func(s *setup) { s.spend(1.5); s.policy.MaxCostRatio = new(1.4) }},
 	{"earlier tries cost too", tooCostly, func(s *setup) {
-		s.spend(1, 1.5)
+		s.spend(1.5)
 		s.policy.MaxCostUSD, s.candidate.edit = new(3.0), tried(evidence.Try{Cause: "RateLimitError", Usage: evidence.Usage{CostUSD: new(0.5)}})
 	}},
 	{"a candidate's cost unsaid", tooCostly, func(s *setup) {
-		s.spend(1, 1)
+		s.spend(1)
 		s.candidate.trials[0].Usage.CostUSD, s.policy.MaxCostUSD = nil, new(9.0)
 	}},
 	{"a baseline's cost unsaid", tooCostly, func(s *setup) {
-		s.spend(1, 1)
+		s.spend(1)
 		s.baseline.trials[0].Usage.CostUSD, s.policy.MaxCostRatio = nil, new(9.0)
 	}},
 	{"a candidate's cost unsaid, by ratio", tooCostly, func(s *setup) {
-		s.spend(1, 1)
+		s.spend(1)
 		s.candidate.trials[0].Usage.CostUSD, s.policy.MaxCostRatio = nil, new(9.0)
 	}},
 
@@ -299,9 +299,10 @@ const crashed = "NonZeroAgentExitCodeError"
 
 func (s *setup) crash(r *run) { evidencetest.Raise(r.trials[0], crashed) }
 
-func (s *setup) spend(baseline, candidate float64) {
+// spend has each of the baseline's trials cost a dollar.
+func (s *setup) spend(candidate float64) {
 	for i := range s.baseline.trials {
-		s.baseline.trials[i].Usage.CostUSD, s.candidate.trials[i].Usage.CostUSD = &baseline, &candidate
+		s.baseline.trials[i].Usage.CostUSD, s.candidate.trials[i].Usage.CostUSD = new(1.0), &candidate
 	}
 }
 
@@ -405,7 +406,7 @@ func TestMessages(t *testing.T) {
 		},
 		"2 of the candidate's trials report no cost": func(s *setup) { s.policy.MaxCostUSD = new(1.0) },
 		"1 of the candidate's trials report no cost": func(s *setup) {
-			s.spend(1, 1)
+			s.spend(1)
 			s.candidate.trials[0].Usage.CostUSD, s.policy.MaxCostUSD = nil, new(0.1)
 		},
 		"the baseline's mode is \"x\"; the candidate's mode is \"x\"": func(s *setup) {
