@@ -19,7 +19,7 @@ import (
 
 // harborDefaults are values that Harbor writes into a saved config although nobody set them.
 var harborDefaults = map[string][]string{
-	"schema_version": {"1"}, "timeout_multiplier": {"1", "1.0"}, "delete": {"true"},
+	"schema_version": {"1"}, "timeout_multiplier": {"1", "1.0"}, "delete": {"true"}, "jobs_dir": {"jobs"},
 	"cpu_enforcement_policy": {"auto"}, "memory_enforcement_policy": {"auto"},
 }
 
@@ -162,10 +162,15 @@ func (r *configReader) pass(from, to node, settings any) {
 // rest names each key that was not taken.
 func (r *configReader) rest(prefix string, block node) {
 	for key, value := range block.members() {
+		warn := func(why string) {
+			r.warnings = append(r.warnings, fault.Reject("config_key", "%s is not carried: %s", fault.Quote(prefix+key), why).AtLine(r.file, value.Line))
+		}
 		switch {
+		case value.Tag == "!!bool" && isDefault(key, value) && harmless[key] == "" && manifest.Refused(key) == "":
+			warn("it is not known, and false is taken for its default")
 		case isDefault(key, value):
 		case harmless[key] != "":
-			r.warnings = append(r.warnings, fault.Reject("config_key", "%s%s is not carried: %s", prefix, key, harmless[key]).AtLine(r.file, value.Line))
+			warn(harmless[key])
 		default:
 			r.refuse(value, prefix+key, cmp.Or(manifest.Refused(key), "a manifest has no such setting"))
 		}

@@ -127,6 +127,7 @@ func TestJobConfig(t *testing.T) {
 	for config, want := range map[string]string{
 		"\uFEFF{\r\n\"datasets\": [{\"path\": \"a\", \"n_tasks\": 2}], \"agents\": [{\"kwargs\": {\"x\": 1e-05, \"y\": \"on\"}}]}": `max_tasks: 2 & {x: 1.0e-05, "y": "on"}`,
 		dataset + "job_name: x\njobs_dir: out\norchestrator: {type: local, n_concurrent_trials: 2}":                                "{name: x} & concurrent_trials: 2 & warning: job.yaml:3: jobs_dir is not carried",
+		dataset + "debug: false\nverifier: {strict: false}":                                                                        "81000} warning: job.yaml:3: verifier.strict is not carried: it is not known",
 		dataset + "retry: {max_retries: 2}\nenvironment: {delete: false}":                                                          "environment.delete is not carried & retry is not carried",
 		dataset + "agents: [&a {name: codex, model_name: openai/a}, {<<: *a, model_name: openai/b}]":                               "models: [openai/a, openai/b] agents: [codex] execution",
 		dataset + "agents: [{name: oracle}, {name: codex, model_name: openai/a}, {name: goose, model_name: xai/b}]":                "include: - models: [a] agents: [oracle] - models: [a] agents: [codex] - models: [b] agents: [goose]",
@@ -202,9 +203,9 @@ func TestFlagsMeanWhatTheyMeanToHarbor(t *testing.T) {
 		}
 		var digests []string
 		for _, line := range [][]string{words, {"-c", "config.json"}} {
-			text, _, err := parseFlags(t, line...).YAML(t.Context(), "", func(string, string, int64) ([]byte, error) { return config, nil })
-			if err != nil {
-				t.Fatalf("%v\n%s", err, config)
+			text, warnings, err := parseFlags(t, line...).YAML(t.Context(), "", func(string, string, int64) ([]byte, error) { return config, nil })
+			if err != nil || warnings != nil {
+				t.Fatalf("%v %v\n%s", err, warnings, config)
 			}
 			m, _ := manifest.Parse("", text)
 			digests = append(digests, manifest.Digest(m))

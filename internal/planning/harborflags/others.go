@@ -69,7 +69,7 @@ type refusedFlags struct {
 	EnvFile      refusal `hidden:"" name:"env-file" why:"only what is named reaches a Job; export the variables, and give --secret NAME or --env NAME=VALUE"`
 	Diff         refusal `hidden:"" name:"diff" why:"--reuse RUN_ID carries over the trials that have not changed"`
 	PrintConfig  refusal `hidden:"" name:"print-config" aliases:"init" why:"hf-run init prints the manifest"`
-	SkipParsing  refusal `hidden:"" name:"skip-model-parsing-and-provider-mapping" aliases:"sm" why:"the plan must say where the model's key goes; give --base-url or --api-key-name"`
+	SkipParsing  refusal `hidden:"" name:"skip-model-parsing-and-provider-mapping" aliases:"sm" setting:"skip_model_parsing"`
 	Mounts       refusal `hidden:"" name:"mounts" aliases:"mounts-json" setting:"mounts"`
 	Compose      refusal `hidden:"" name:"extra-docker-compose" setting:"extra_docker_compose"`
 	Trajectory   refusal `hidden:"" name:"load-trajectory" setting:"load_trajectory"`

@@ -38,13 +38,10 @@ func (e *Environment) check(at *strictyaml.Field) {
 	if !at.Key("type").Sound() {
 		return
 	}
-	switch {
-	case e.Type == "" && e.ImportPath != "":
-		e.Type = Custom
-	case e.Type == Custom:
-		presentExactly(at.Key("import_path"), true, "the type is custom")
-	case e.Type != "" && e.Type != Host:
-		presentExactly(at.Key("import_path"), false, "the type is host, or left out")
+	if e.ImportPath != "" {
+		if e.Type = cmp.Or(e.Type, Custom); e.Type != Custom && e.Type != Host {
+			at.Key("import_path").Reject("is allowed only when the type is host, or left out")
+		}
 	}
 	if e.Type != Host {
 		presentExactly(at.Key("ignore_build"), false, "the type is host")

@@ -39,7 +39,7 @@ var rules = map[string]string{
 		execution.environment: {type: host, ignore_build: true}
 		execution.environment: {type: docker, ignore_build: true} => ignore_build is allowed only when the type is host
 		execution.environment: {import_path: 'my.env:Cloud'}
-		execution.environment: {type: custom} => import_path is required when the type is custom
+		execution.environment: {override_cpus: 2}
 		execution.environment: {type: docker, mounts: []} => setting_refused: execution.environment.mounts
 		execution.retry: {} & execution.verifier.disable: true => setting_refused & setting_refused
 		execution.harbor_version: 0.26.0

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/hfpipe/hfpipe/internal/text/fnmatch"
 	"github.com/hfpipe/hfpipe/internal/text/strictyaml"
 	"github.com/hfpipe/hfpipe/pkg/fault"
@@ -165,7 +167,11 @@ func into(faults *fault.List) rejecter {
 // match returns the tasks that selectors name. Unless among is "", each selector must name one.
 func (s *selector) match(at *strictyaml.Field, selectors []string, among string) map[string]bool {
 	matched, globs := map[string]bool{}, 0
+	composed := !slices.ContainsFunc(s.names, func(name string) bool { return !norm.NFC.IsNormalString(name) }) // as in any bundle
 	for i, text := range selectors {
+		if composed {
+			text = norm.NFC.String(text) // macOS completes a name with its accents apart
+		}
 		_, hit := s.digests[text]
 		if hit && text != "*" { // a task of that name must not capture the default
 			matched[text] = true

@@ -116,3 +116,12 @@ func TestNarrowedSelection(t *testing.T) {
 	expect(t, err)
 	equal(t, "tasks", len(selection.Tasks), 1)
 }
+
+func TestASelectorMatchesWhicheverWayItsAccentsAreSpelt(t *testing.T) {
+	const composed, decomposed = "caf\u00e9", "cafe\u0301"
+	for _, task := range []string{composed, decomposed} { // a Git source may have either
+		selection, err := parse(t, sample.Oracle, "benchmark.exclude_task_names: ['"+decomposed+"*']").Select(found("b " + task))
+		expect(t, err)
+		equal(t, "excluded", strings.Join(selection.Excluded, " "), task)
+	}
+}

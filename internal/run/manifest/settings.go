@@ -158,6 +158,7 @@ var refused = map[string]string{
 	"retry":                 "Harbor would replace a failed try without a record; hfpipe retries by whose fault it was",
 	"override_error_policy": "hfpipe decides which exceptions count, in the same way for every run",
 	"user_agent":            "a second agent's model, key and files are not planned",
+	"skip_model_parsing":    "the plan must say where the model's key goes; give the model a base_url or an api_key_name",
 	"install_only":          "a trial would end without a reward",
 	"disable":               "a trial would end without a reward",
 }
