@@ -139,7 +139,8 @@ func TestARunOnTwoSlurmNodesSurvivesTheLossOfOne(t *testing.T) {
 		o.Wait(baseline.RunID, launch.Succeeded)
 		clitest.Must(t, os.WriteFile(filepath.Join(o.Dir, "policy.json"), []byte(`{"schema_version": 2, "policy_id": "p", "version": "1",
 			"primary_metric": "reward", "primary_direction": "maximize", "min_improvement": 1, "minimums": {"reward": 1}, "maximums": {},
-			"non_regression": [], "execution_environment": {"strategy": "allow-unrestricted-host", "host_risk_accepted": true}}`), 0o600))
+			"non_regression": [], "execution_environment": {"strategy": "allow-unrestricted-host", "host_risk_accepted": true,
+			"acceptance_rationale": "The tasks are this test's own."}}`), 0o600))
 		o.Must(filepath.Join(clitest.Bin(t, "hf-gate"), "hf-gate"), "--policy", "policy.json", filepath.Join(o.Fetch(baseline.RunID), "summary.json"), candidate)
 		o.AssertAbsent(launchtest.Files(t, cluster.Dir), launchtest.Canary, launchtest.JobToken)
 	})

@@ -14,8 +14,8 @@ import (
 	"github.com/hfpipe/hfpipe/internal/testkit/launchtest"
 )
 
-// ofOneRun are the fields in which any two runs of a plan differ: times, ids, and who paid.
-var ofOneRun = []string{"finished_at", "summary_digest", "usage", "seconds", "id", "job", "trial", "run", "runs"}
+// ofOneRun are the fields in which any two runs of a plan differ: times, temporary paths, ids, and who paid.
+var ofOneRun = []string{"finished_at", "summary_digest", "usage", "seconds", "message", "id", "job", "trial", "run", "runs"}
 
 // comparableText returns a summary without them.
 func comparableText(t *testing.T, summary string) string {

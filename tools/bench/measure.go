@@ -20,11 +20,17 @@ type timing struct {
 // over returns t's wall time as a multiple of the peer's.
 func (t timing) over(peer timing) float64 { return t.wall.Seconds() / peer.wall.Seconds() }
 
-// shell runs a bash command in the work directory, with env added to the environment, and drops its stdout.
-func (b *bench) shell(command string, env ...string) (timing, error) {
+// command returns a bash command for the work directory, with env added to the environment.
+func (b *bench) command(command string, env ...string) *exec.Cmd {
 	cmd := exec.Command("bash", "-eo", "pipefail", "-c", command)
 	cmd.Dir = b.work
 	cmd.Env = append(append(os.Environ(), "TMPDIR="+b.work, "HFPIPE_CACHE=off"), env...)
+	return cmd
+}
+
+// shell times a [bench.command], and drops its stdout.
+func (b *bench) shell(command string, env ...string) (timing, error) {
+	cmd := b.command(command, env...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	forgetPeakMemory()
