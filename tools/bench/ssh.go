@@ -3,11 +3,9 @@ package main
 import (
 	"errors"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 
 	"github.com/hfpipe/hfpipe/internal/testkit/harbortest"
-	"github.com/hfpipe/hfpipe/internal/testkit/sshtest"
 )
 
 func init() { topics["ssh"] = benchSSH }
@@ -27,16 +25,11 @@ matrix:
 
 // benchSSH counts what load-only submits of a task with 64 MiB of random data send to a real sshd on loopback.
 func benchSSH(b *bench) error {
-	dir, err := os.MkdirTemp("", "hfpipe-bench-ssh-") // programs may not run from the work directory's file system
+	server, stop, err := startSSHD()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	server, err := sshtest.New(dir)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
+	defer stop()
 	data := make([]byte, 64<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	for name, text := range harbortest.MinimalTask() {

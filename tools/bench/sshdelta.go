@@ -25,21 +25,29 @@ func benchSSHDelta(b *bench) error {
 	return nil
 }
 
+func startSSHD() (_ *sshtest.Server, stop func(), _ error) {
+	dir, err := os.MkdirTemp("", "hfpipe-bench-ssh-") // programs may not run from the work directory's file system
+	if err != nil {
+		return nil, nil, err
+	}
+	server, err := sshtest.New(dir)
+	if err != nil {
+		os.RemoveAll(dir)
+		return nil, nil, err
+	}
+	return server, func() { server.Close(); os.RemoveAll(dir) }, nil
+}
+
 func (b *bench) sshDelta(name string) error {
 	corpus, err := b.corpus(name)
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "hfpipe-bench-ssh-") // programs may not run from the work directory's file system
+	server, stop, err := startSSHD()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	server, err := sshtest.New(dir)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
+	defer stop()
 	env := []string{
 		"CORPUS=" + corpus, "FAR=" + b.work, "HFPIPE_STORE=ssh://box" + b.work + "/store", "HFPIPE_CACHE=" + b.work + "/cache",
 		"HFPIPE_SSH_CONFIG=" + server.Config, "GIT_SSH_COMMAND=ssh -F " + server.Config, "GIT_CONFIG_GLOBAL=" + b.work + "/gitconfig",
