@@ -106,7 +106,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 		}
 	}
 	n, err = d.rest.Read(p)
-	if d.keeping {
+	if d.keeping && d.offset+int64(n) <= usercache.MaxBytes {
 		_, full := d.file.WriteAt(p[:n], d.offset)
 		d.keeping = full == nil
 	}

@@ -167,7 +167,7 @@ func (c Cache) Remove(key string) {
 	}
 }
 
-// Trim removes the least recently used items beyond [MaxBytes] and [MaxItems].
+// Trim removes the least recently used items beyond [MaxBytes] and [MaxItems]. One that is too large takes no other with it.
 func (c Cache) Trim() {
 	listed, _ := os.ReadDir(c.dir)
 	var items []fs.FileInfo
@@ -179,8 +179,10 @@ func (c Cache) Trim() {
 	slices.SortFunc(items, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var total int64
 	for i, item := range items {
-		if total += item.Size(); total > MaxBytes || i >= MaxItems {
+		if total+item.Size() > MaxBytes || i >= MaxItems {
 			os.Remove(filepath.Join(c.dir, item.Name()))
+		} else {
+			total += item.Size()
 		}
 	}
 }

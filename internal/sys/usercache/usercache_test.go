@@ -108,7 +108,8 @@ func TestTrimKeepsTheRecentlyUsed(t *testing.T) {
 	sparse(c.path("new"), MaxBytes/2, 1)
 	f, _ := c.OpenFile("used")
 	f.Close()
-	if c.Trim(); !exists(foreign) || !exists(c.path("used")) || !exists(c.path("new")) || exists(c.path("old")) {
+	sparse(c.path("too large"), MaxBytes+1, -1)
+	if c.Trim(); exists(c.path("too large")) || !exists(foreign) || !exists(c.path("used")) || !exists(c.path("new")) || exists(c.path("old")) {
 		t.Error("the wrong items went")
 	}
 	for i := range MaxItems {
