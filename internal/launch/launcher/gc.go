@@ -85,7 +85,7 @@ func (l *Launcher) collectStore(ctx context.Context, s objects.Store, opts Colle
 		return err
 	}
 	return bundles.Sweep(ctx, store.SweepOptions{Grace: opts.Grace, Delete: opts.Delete}, func(f store.Leftover) error {
-		return found(string(f.Kind), f.URI, f.StoredBytes, f.Action)
+		return found(f.Kind, f.URI, f.StoredBytes, f.Action)
 	})
 }
 

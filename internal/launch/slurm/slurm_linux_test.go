@@ -27,7 +27,7 @@ const secret = "slurm-canary-5d1e"
 // TestMain lets the test program stand in for hf-launch on a node.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "slurm-task" {
-		ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM) //nolint:govet // it ends with the process
+		ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 		if succeeded, err := RunTask(ctx, os.Args[2]); !succeeded {
 			fmt.Println("not a success:", err)
 			os.Exit(1)
