@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"reflect"
-	"strings"
 
 	"github.com/google/renameio/v2"
 
@@ -38,21 +37,14 @@ type packed struct {
 	InputDigest string `json:"input_digest" jsonschema:"pattern=^sha256:[0-9a-f]{64}$"`
 	// AgentBundles has a line for each agent with a folder: its id, the variable of its volume, and its content digest.
 	AgentBundles []string `json:"agent_bundles"`
-	// OnlyTasks are the tasks that the Job of --wave must load. It is empty if that is all of them.
+	// OnlyTasks are the children of the source that the Job of --wave must load. It is empty if that is all of them.
 	OnlyTasks []string `json:"only_tasks"`
 }
 
-func newPacked(run *plan.Run, inputDigest, wave string) packed {
+func newPacked(run *plan.Run, inputDigest string) packed {
 	p := packed{planreport.Identify(run.Lock), inputDigest, []string{}, []string{}}
 	for _, code := range run.Lock.Agents {
 		p.AgentBundles = append(p.AgentBundles, code.Agent+" "+code.Variable+" "+code.Source.ContentDigest)
-	}
-	if wave == "" {
-		return p
-	}
-	// A name with a line break cannot be given one to a line.
-	if names := run.TaskNames(wave); len(names) < len(run.Lock.Tasks) && !strings.Contains(strings.Join(names, ""), "\n") {
-		p.OnlyTasks = names
 	}
 	return p
 }
@@ -95,7 +87,7 @@ func (c *packCommand) Run(ctx context.Context, env *cli.Env) error {
 	for _, line := range p.ReuseLines() {
 		env.Note("reuse", "%s", line)
 	}
-	return c.Output.print(env, newPacked(run, files.Digest(), ""))
+	return c.Output.print(env, newPacked(run, files.Digest()))
 }
 
 func (c *packCommand) requests(run *plan.Run) (lines []byte, err error) {
@@ -114,6 +106,7 @@ type checkCommand struct {
 	Dir         string `arg:"" help:"The input package."`
 	InputDigest string `nonempty:"" placeholder:"DIGEST" help:"The digest that pack printed. Without it, a package that was rewritten as a whole passes."`
 	Wave        string `placeholder:"ID" help:"The wave or part whose tasks only_tasks lists."`
+	Bundle      string `placeholder:"BUNDLE" help:"The locked bundle. only_tasks then also serves a run of a small share of it, and keeps what is no task."`
 	Output      output `embed:""`
 }
 
@@ -130,7 +123,9 @@ func (c *checkCommand) Run(_ context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	return c.Output.print(env, newPacked(run, run.InputDigest(), c.Wave))
+	checked := newPacked(run, run.InputDigest())
+	checked.OnlyTasks = pathsToLoad(run, c.Wave, c.Bundle)
+	return c.Output.print(env, checked)
 }
 
 type jobCommand struct {
