@@ -3,6 +3,7 @@ package run
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -178,7 +179,7 @@ func TestAStartKilledAtSeededPointsRunsEachJobOnce(t *testing.T) {
 
 func TestAScriptClearsTheFoldersOfDeadRunsOnly(t *testing.T) {
 	t.Parallel()
-	for name, args := range map[string][]string{"hf-run": {"plan", "absent.yaml"}, "hf-job": {"--input-digest", "sha256:" + strings.Repeat("0", 64)}} {
+	for name, args := range map[string][]string{"hf-run": {"plan", "-p", "absent"}, "hf-job": {"--input-digest", "sha256:" + strings.Repeat("0", 64)}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			o := launchtest.New(t)
@@ -186,28 +187,34 @@ func TestAScriptClearsTheFoldersOfDeadRunsOnly(t *testing.T) {
 			// The script's first filter says that it runs, and waits for stdin to close.
 			script := wrapped(t, "")
 			writeProgram(t, filepath.Join(filepath.Dir(script), "hf-plan"), "#!/bin/sh\necho >&2; cat; exit 1\n")
-			paused := func() (*exec.Cmd, string) {
+			paused := func() (kill func(), folder string) {
 				before := names(t, o.TempDir)
 				cmd := o.Command(name, args...)
 				if cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(script)+":"+os.Getenv("PATH")); name == "hf-run" {
 					cmd.Path = script
 				}
+				cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 				_, err := cmd.StdinPipe()
 				clitest.Must(t, err)
 				said, err := cmd.StderrPipe()
 				clitest.Must(t, errors.Join(err, cmd.Start()))
-				t.Cleanup(func() { kill(cmd) })
+				kill = sync.OnceFunc(func() {
+					_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+					_, _ = io.Copy(io.Discard, said) // until the last process has gone
+					_ = cmd.Wait()
+				})
+				t.Cleanup(kill)
 				_, err = said.Read(make([]byte, 1))
 				clitest.Must(t, err)
-				return cmd, slices.DeleteFunc(names(t, o.TempDir), func(n string) bool { return slices.Contains(before, n) })[0]
+				return kill, slices.DeleteFunc(names(t, o.TempDir), func(n string) bool { return slices.Contains(before, n) })[0]
 			}
 			_, live := paused()
-			victim, dead := paused()
-			kill(victim)
+			kill, dead := paused()
+			kill()
 			kept := []string{live, strings.Replace(dead, ".", ".elsewhere", 1)}
 			clitest.Must(t, os.Mkdir(filepath.Join(o.TempDir, kept[1]), 0o700))
 			if os.Geteuid() == 0 {
-				kept = append(kept, dead+"foreign")
+				kept = append(kept, dead[:len(dead)-4]+"ELSE")
 				clitest.Must(t, errors.Join(os.Mkdir(filepath.Join(o.TempDir, kept[2]), 0o700), os.Chown(filepath.Join(o.TempDir, kept[2]), 1, 1)))
 			}
 			fails(t, o.Run(name, args...), 1)
@@ -216,9 +223,4 @@ func TestAScriptClearsTheFoldersOfDeadRunsOnly(t *testing.T) {
 			}
 		})
 	}
-}
-
-func kill(cmd *exec.Cmd) {
-	_ = cmd.Process.Kill()
-	_ = cmd.Wait()
 }

@@ -211,7 +211,7 @@ func TestARunOfSeveralWaves(t *testing.T) {
 	}
 
 	clitest.Must(t, os.Truncate(run+"/wave-1/results/exec-1/summary.json", 40))
-	clitest.Must(t, os.Mkdir(run+"/.hfpipe-summary-KILLED", 0o700))
+	clitest.Must(t, os.Mkdir(run+"/.hfpipe-summary-KILLED2345", 0o700))
 	_, err := MergeRun(t.Context(), run)
 	if left, _ := filepath.Glob(run + "/.*"); err != nil || left != nil {
 		t.Errorf("after a Job and a merge were killed: %v, %v", err, left)

@@ -295,12 +295,12 @@ func TestAStartClearsWhatDeadJobsLeft(t *testing.T) {
 	clitest.Must(t, syscall.Kill(supervisor, syscall.SIGKILL))
 	finish(t, jobs, id)
 
-	dead, draft := filepath.Join(temp, scratchPrefix+"dead"), jobs.folder(".new-dead")
+	dead, draft := filepath.Join(temp, scratchPrefix+"DEAD234567"), jobs.folder(".new-DEAD234567")
 	clitest.Must(t, errors.Join(os.MkdirAll(dead+"/closed/inner", 0o700), os.Chmod(dead+"/closed", 0o500), os.Mkdir(string(draft), 0o700)))
-	kept := []string{said[1], "other", scratchPrefix + "link"}
+	kept := []string{said[1], "other", scratchPrefix + "LINK234567"}
 	clitest.Must(t, errors.Join(os.Mkdir(filepath.Join(temp, kept[1]), 0o700), os.Symlink(kept[1], filepath.Join(temp, kept[2]))))
 	if os.Geteuid() == 0 {
-		kept = append(kept, scratchPrefix+"foreign")
+		kept = append(kept, scratchPrefix+"FOREIGN234")
 		clitest.Must(t, errors.Join(os.Mkdir(filepath.Join(temp, kept[3]), 0o700), os.Chown(filepath.Join(temp, kept[3]), 1, 1)))
 	}
 	next := script(`ls -A "$TMPDIR/.." | grep -vxF "${TMPDIR##*/}"`)

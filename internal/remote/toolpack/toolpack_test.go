@@ -117,7 +117,7 @@ cp "${0%/*}/$GOOS-$GOARCH-$CGO_ENABLED" "$2"
 	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
 	bin, temp := binOf(t, checkout, []byte("\xcf\xfa\xed\xfe")), t.TempDir()
 	t.Setenv("TMPDIR", temp)
-	write(t, filepath.Join(temp, buildPrefix+"killed", Filters[0]), nil)
+	write(t, filepath.Join(temp, buildPrefix+"KILLED2345", Filters[0]), nil)
 	_, archive := contents(t, bin, "arm64")
 	if script, _ := os.ReadFile(filepath.Join(unpack(t, archive), entrypoint)); string(script) != "the entrypoint" {
 		t.Error("the toolkit lacks the checkout's hf-job")

@@ -32,9 +32,16 @@ func siblingPrefix(dest string) string {
 	return fmt.Sprintf("%s%08x-", workPrefix, crc32.ChecksumIEEE([]byte(filepath.Base(dest))))
 }
 
+const randomLength = 10
+
+// isRandomPart reports whether [newWorkDir] may have put s after a prefix. A folder with any other name may be the user's.
+func isRandomPart(s string) bool {
+	return len(s) == randomLength && strings.Trim(s, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}
+
 func newWorkDir(parent, prefix string) (*workDir, error) {
 	for {
-		path := filepath.Join(parent, prefix+rand.Text()[:10])
+		path := filepath.Join(parent, prefix+rand.Text()[:randomLength])
 		if err := os.Mkdir(path, 0o700); err != nil {
 			return nil, err
 		}
@@ -160,7 +167,7 @@ func clearSiblings(dest string) {
 func clearLeftovers(parent, prefix string, chosen func(*workDir) bool) {
 	siblings, _ := names(parent) // a parent that cannot be listed may still take a new entry
 	for _, name := range siblings {
-		if !strings.HasPrefix(name, prefix) {
+		if rest, found := strings.CutPrefix(name, prefix); !found || !isRandomPart(rest) {
 			continue
 		}
 		if w := leftover(filepath.Join(parent, name)); w != nil {
