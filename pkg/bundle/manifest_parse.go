@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/hfpipe/hfpipe/internal/payload/rules"
@@ -40,6 +41,9 @@ func parseManifest(r io.Reader, declaredSize int64) (*Manifest, error) {
 		s.fill()
 		if e := s.entry(); s.err == nil {
 			order.check(&e)
+			if len(m.Entries) == cap(m.Entries) { // append would grow by a quarter, and leave four times the garbage
+				m.Entries = slices.Grow(m.Entries, len(m.Entries))
+			}
 			m.Entries = append(m.Entries, e)
 			m.Summary.count(&e)
 			s.err = checkSizes(&e, &m.Summary, s.position())

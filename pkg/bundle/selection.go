@@ -47,6 +47,9 @@ func (m *Manifest) selected(s Selection) ([]bool, error) {
 	}
 	for _, given := range s.Patterns {
 		literal := m.flagPath(flags, given) // a name such as a[1] means itself too
+		if literal && !strings.ContainsAny(given, `*?[\`) {
+			continue
+		}
 		if !m.flagMatches(flags, given) && !literal {
 			faults.Add(notInBundle(given))
 		}

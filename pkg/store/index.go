@@ -39,8 +39,9 @@ const (
 	indexFrameEntries = 512
 	indexWindowBytes  = 1 << 20
 	// minEntryBytes is less than any entry takes in bundle.json beside its path.
-	minEntryBytes = 40
-	maxPathBytes  = 4095
+	minEntryBytes     = 40
+	typicalEntryBytes = 100
+	maxPathBytes      = 4095
 )
 
 func indexKey(digest string) string {
@@ -92,7 +93,7 @@ func decodeIndex(r io.Reader, digest string, manifestBytes int64) (*bundle.Manif
 	}
 	defer decoder.Close()
 	in := indexReader{in: bufio.NewReader(decoder)}
-	claimed := bundle.Manifest{Summary: bundle.Summary{ContentDigest: digest}}
+	claimed := bundle.Manifest{Summary: bundle.Summary{ContentDigest: digest}, Entries: make([]bundle.Entry, 0, manifestBytes/typicalEntryBytes)}
 	for room := manifestBytes; claimed.Summary.PayloadSHA256 == ""; {
 		kind, e := in.record()
 		if room -= int64(minEntryBytes + len(e.Path)); in.failed || room < 0 {
