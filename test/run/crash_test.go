@@ -59,7 +59,7 @@ func assertRanOnce(t *testing.T, o *launchtest.Operator, manifest string) {
 
 func TestASubmitKilledAfterAnyStepIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
-	for _, step := range []string{"hf-bundle --request", "hf-plan pack", "hf-launch check", "hf-stage put", "hf-launch start"} {
+	for _, step := range []string{"hf-bundle --request", "hf-stage resolve", "hf-plan pack", "hf-launch start"} {
 		t.Run(step, func(t *testing.T) {
 			t.Parallel()
 			o := launchtest.New(t)

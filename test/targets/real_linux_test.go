@@ -70,7 +70,7 @@ func (s *turnstile) counts() map[string]int {
 func operate(t *testing.T, s *turnstile, letters string) *launchtest.Operator {
 	o := launchtest.New(t)
 	o.Flags = nil
-	o.Env = append(append(o.Env, harbortest.QuietEnv...), "PATH="+os.Getenv("PATH")) // without the double
+	o.Env = append(append(o.Env, harbortest.QuietEnv...), "PATH="+clitest.Bin(t, "hf-gate")+":"+os.Getenv("PATH")) // without the double
 	for _, task := range strings.Split(letters, "") {
 		harbortest.MinimalTask().With(harbortest.Files{
 			"environment/Dockerfile": "FROM debian:12\nWORKDIR /app\n",
@@ -141,7 +141,7 @@ func TestARunOnTwoSlurmNodesSurvivesTheLossOfOne(t *testing.T) {
 			"primary_metric": "reward", "primary_direction": "maximize", "min_improvement": 1, "minimums": {"reward": 1}, "maximums": {},
 			"non_regression": [], "execution_environment": {"strategy": "allow-unrestricted-host", "host_risk_accepted": true,
 			"acceptance_rationale": "The tasks are this test's own."}}`), 0o600))
-		o.Must(filepath.Join(clitest.Bin(t, "hf-gate"), "hf-gate"), "--policy", "policy.json", filepath.Join(o.Fetch(baseline.RunID), "summary.json"), candidate)
+		o.Must(filepath.Join(clitest.Bin(t, "hf-gate"), "hf-gate"), "--policy", "policy.json", "--vary", "agent", filepath.Join(o.Fetch(baseline.RunID), "summary.json"), candidate)
 		o.AssertAbsent(launchtest.Files(t, cluster.Dir), launchtest.Canary, launchtest.JobToken)
 	})
 }
