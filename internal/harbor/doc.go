@@ -3,4 +3,6 @@
 //
 // What hfpipe writes for Harbor is strict, because Harbor ignores a key that it does not know. What Harbor wrote is
 // read leniently, because its releases add keys. The package starts no process and has no network code.
+//
+// Beside the base, it may import run and pkg/bundle.
 package harbor

@@ -1,4 +1,3 @@
-// Package launch is what the launcher and its targets agree on: a [Target] runs the [Job]s of one [Run], with its [Secrets].
 package launch
 
 import (

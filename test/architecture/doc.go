@@ -1,0 +1,2 @@
+// Package architecture holds the import rules, as a test.
+package architecture
