@@ -49,7 +49,7 @@ lint:
 	GOLANGCI_LINT_CACHE="$$PWD/build/lint-cache" golangci-lint run
 	shellcheck $(SHELL_SCRIPTS)
 	ruff check --no-cache --line-length 140 --select E,F,W,B,I,UP $(shell git ls-files '*.py')
-	mypy --strict --cache-dir build/mypy --python-executable "$$(scripts/install-harbor $(HARBOR))/bin/python" \
+	mypy --strict --python-version 3.12 --cache-dir build/mypy --python-executable "$$(scripts/install-harbor $(HARBOR))/bin/python" \
 		--follow-untyped-imports --follow-imports silent $(shell git ls-files '*.py' ':!*/testdata/*')
 
 race:

@@ -8,7 +8,7 @@ import (
 	"github.com/hfpipe/hfpipe/internal/testkit/clitest"
 )
 
-func TestTheGeneratedPagesFollowTheCode(t *testing.T) {
+func TestThePagesFollowTheCode(t *testing.T) {
 	root := clitest.Root()
 	t.Setenv("PATH", clitest.Bin(t, programs(root)...)+":"+os.Getenv("PATH"))
 	for name, page := range pages {
