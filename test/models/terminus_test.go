@@ -26,8 +26,8 @@ func TestTerminusScoresThroughTheBroker(t *testing.T) {
 			if status := u.submit("a-key-that-is-wrong", 1, model.URL+"/v1"); !strings.Contains(status, "refused the key") || model.failures.Load() > 3 {
 				t.Errorf("after %d refused calls: %s", model.failures.Load(), status)
 			}
-			u.run(modelKey, 0, "hf-run", "retry", "latest", "--secret=MODEL_KEY")
-			u.run("", 0, "hf-run", "wait", "latest", "--min-reward=1")
+			u.run(modelKey, 0, "retry", "latest", "--secret=MODEL_KEY")
+			u.run("", 0, "wait", "latest", "--min-reward=1")
 		}
 		u.assertTokens(model.answers.Load()*inputTokens, model.answers.Load()*outputTokens)
 	})

@@ -32,22 +32,22 @@ type user struct {
 
 func newUser(t *testing.T) user {
 	clitest.Need(t, "tmux")
-	u := user{t, t.TempDir(), clitest.Bin(t, append([]string{"hf-evidence"}, launchtest.Programs...)...)}
+	u := user{t, t.TempDir(), clitest.Bin(t, launchtest.Programs...)}
 	writeTask(t, filepath.Join(u.home, "tasks", "answer"), "Write done into /app/answer.")
 	return u
 }
 
-// run has key in $MODEL_KEY, and returns what the command printed on stdout.
-func (u user) run(key string, wantExit int, program string, args ...string) string {
+// run calls hf-run with key in $MODEL_KEY, and returns what the command printed on stdout.
+func (u user) run(key string, wantExit int, args ...string) string {
 	u.Helper()
-	cmd := exec.Command(filepath.Join(u.bin, program), args...)
+	cmd := exec.Command(filepath.Join(u.bin, "hf-run"), args...)
 	cmd.Dir = u.home
 	cmd.Env = append([]string{"HOME=" + u.home, "PATH=" + u.bin + ":" + os.Getenv("PATH"), "MODEL_KEY=" + key}, harbortest.QuietEnv...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if cmd.ProcessState.ExitCode() != wantExit {
-		u.Fatalf("%s %q: %v, want exit %d\n%s%s", program, args, err, wantExit, out, stderr.Bytes())
+		u.Fatalf("hf-run %q: %v, want exit %d\n%s%s", args, err, wantExit, out, stderr.Bytes())
 	}
 	return string(out)
 }
@@ -57,13 +57,13 @@ func (u user) submit(key string, wantExit int, baseURL string, more ...string) s
 	u.Helper()
 	flags := strings.Fields("submit -p tasks -e host -a terminus-2 --ak record_terminal_session=false -m openai/scripted " +
 		"--api-key-name MODEL_KEY --secret MODEL_KEY --wait --base-url " + baseURL)
-	return u.run(key, wantExit, "hf-run", append(flags, more...)...)
+	return u.run(key, wantExit, append(flags, more...)...)
 }
 
 // assertTokens fetches the run, and checks its summary and that no file holds the key.
 func (u user) assertTokens(input, output int64) {
 	u.Helper()
-	u.run("", 0, "hf-run", "fetch", "latest", "results")
+	u.run("", 0, "fetch", "latest", "results")
 	var summary struct{ Figures evidence.Figures }
 	data, err := os.ReadFile(filepath.Join(u.home, "results", "summary.json"))
 	clitest.Must(u, err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -72,7 +73,7 @@ func (b *bench) resentAfterCut(command string, size int64, moved func() int64, e
 	for moved() < cutAt {
 		select {
 		case err := <-ended:
-			return 0, fmt.Errorf("%s ended before it was cut: %v", command, err)
+			return 0, errors.Join(fmt.Errorf("%s ended before it was cut", command), err)
 		case <-time.After(200 * time.Microsecond):
 		}
 	}

@@ -30,11 +30,12 @@ func readTree(t testing.TB, dir string, mask *strings.Replacer) Files {
 	tree := Files{}
 	clitest.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		var content []byte
-		if err != nil {
+		switch {
+		case err != nil:
 			return fmt.Errorf("%s: %w", dir, err)
-		} else if entry.IsDir() {
+		case entry.IsDir():
 			tree[mask.Replace(name)+"/"] = ""
-		} else if entry.Type().IsRegular() {
+		case entry.Type().IsRegular():
 			content, err = os.ReadFile(filepath.Join(dir, name))
 			tree[mask.Replace(name)] = mask.Replace(string(content))
 		}
