@@ -70,7 +70,8 @@ def project():
     initialize_project(
         project_root=ROOT, dataset_path=source, stack_id="stack", stack_version="1.0.0", dataset_id="bench", dataset_version="1.0.0",
         contract_id="answers", contract_version="1.0.0", primary_metric="reward", primary_direction="maximize",
-        judge_provider="deterministic", judge_model="script", judge_version="1.0.0", policy_id="p", policy_version="1.0.0", min_improvement=0.05,
+        judge_provider="deterministic", judge_model="script", judge_version="1.0.0",
+        policy_id="p", policy_version="1.0.0", min_improvement=0.05,
     )  # fmt: skip
     Path("evaluators/default/evaluator.py").write_text(EVALUATOR)
     edit(Path("evaluators/default/evaluator.json"), lambda e: e.update(
@@ -95,7 +96,8 @@ async def run(name, answer, tasks, *, version=None, product="solver", model="sma
         **settings,
     }))  # fmt: skip
     plugin = EvolutionPlugin(
-        candidate_manifest=str(candidate / "candidate-manifest.json"), stack_path=str(STACK), project_root=str(ROOT), mode=mode, policy_path=str(POLICY),
+        candidate_manifest=str(candidate / "candidate-manifest.json"), stack_path=str(STACK), project_root=str(ROOT),
+        mode=mode, policy_path=str(POLICY),
         candidate_model_provider="acme", candidate_model=model, candidate_model_transport="direct", candidate_model_protocol="chat",
     )  # fmt: skip
     await plugin.on_job_start(job)
@@ -139,7 +141,9 @@ async def jobs():
     altered("edited-result", lambda job: edit(next(job.glob("a__*/result.json")), lambda r: r.update(task_checksum="0")))
     altered("edited-context", lambda job: edit(job / "evaluation-context.json", lambda c: c["candidate"].update(version="9")))
     altered("edited-seal", lambda job: edit(job / "job-bundle-manifest.json", lambda s: s["artifacts"].pop()))
-    altered("edited-scores", lambda job: edit(next(job.glob("a__*/verifier/evaluation-result.json")), lambda r: r["aggregate"].update(value=1)))
+    altered(
+        "edited-scores", lambda job: edit(next(job.glob("a__*/verifier/evaluation-result.json")), lambda r: r["aggregate"].update(value=1))
+    )
     altered("unsealed", lambda job: (job / "job-bundle-manifest.json").unlink())
     altered("no-context", lambda job: (job / "evaluation-context.json").unlink())
     altered("lost-trial", lambda job: shutil.rmtree(next(job.glob("b__*"))))

@@ -13,7 +13,7 @@ from harbor.environments.base import BaseEnvironment, ExecResult
 
 
 class Agent(BaseAgent):
-    """Writes its answer to /app/answer, and then crashes if that or its instruction says "crash". A dict has the answer to each instruction."""
+    """Writes its answer to /app/answer, and crashes if that or the instruction says "crash". A dict answers each instruction."""
 
     def __init__(self, *args, answer="1", **kwargs):
         super().__init__(*args, **kwargs)
