@@ -38,7 +38,7 @@ type Ranges = func(ctx context.Context, offset, length int64) (io.ReadCloser, er
 // NewRangeReader returns a Reader of a bundle whose payload can be read in ranges. It opens nothing before it is used.
 // The caller has checked that the payload has the manifest's size.
 func NewRangeReader(m *Manifest, payload Ranges) *Reader {
-	return &Reader{Manifest: m, ranges: payload}
+	return &Reader{Manifest: m, ranges: &payload}
 }
 
 // Open opens a bundle directory, or a file that holds a bundle stream, and checks the manifest.

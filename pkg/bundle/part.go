@@ -122,7 +122,10 @@ func (r *Reader) fetch(ctx context.Context, want func(index int) bool, options R
 // seek fills the spool from the frames that the seek table names. Whatever is wrong with those makes it
 // return [unpack.ErrNotSeekable]: only a full read can tell a bad table from a bad file.
 func (r *Reader) seek(ctx context.Context, p *part) error {
-	ranges := r.ranges
+	var ranges Ranges
+	if r.ranges != nil {
+		ranges = *r.ranges
+	}
 	if f, ok := r.regularFile(); ok {
 		start, err := f.Seek(0, io.SeekCurrent)
 		if err != nil {

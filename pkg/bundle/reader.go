@@ -23,7 +23,7 @@ type Reader struct {
 	Manifest *Manifest
 
 	source   io.Reader // at the start of the payload
-	ranges   Ranges    // in place of source
+	ranges   *Ranges   // in place of source; a pointer keeps Reader comparable
 	inStream bool      // whether the end of a bundle stream follows the payload
 	file     *os.File  // if Open opened one
 	used     bool
@@ -102,7 +102,7 @@ func (r *Reader) read(ctx context.Context, options ReadOptions, copyTo io.Writer
 	r.used = true
 	source := r.source
 	if r.ranges != nil {
-		body, err := r.ranges(ctx, 0, r.Manifest.Summary.PayloadBytes)
+		body, err := (*r.ranges)(ctx, 0, r.Manifest.Summary.PayloadBytes)
 		if err != nil {
 			return err
 		}

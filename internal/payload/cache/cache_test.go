@@ -261,3 +261,11 @@ func TestBuilt(t *testing.T) {
 		t.Error("another manifest is marked too")
 	}
 }
+
+func TestCopyTakesOnlyTheFirstFrames(t *testing.T) {
+	s := newFixture(t).open()
+	var got strings.Builder
+	if held := s.Keep(0, []byte("one")) && s.Keep(1, []byte("two")); !held || s.Copy(t.Context(), &got, 1) != nil || got.String() != "one" {
+		t.Errorf("held: %t, got %q", held, got.String())
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -118,5 +119,40 @@ func TestTrimKeepsTheRecentlyUsed(t *testing.T) {
 	c.Trim()
 	if left, _ := os.ReadDir(c.dir); len(left) != MaxItems+1 {
 		t.Errorf("%d files are left", len(left))
+	}
+}
+
+func TestACreatedFileOutlivesItsItem(t *testing.T) {
+	c := newCache(t)
+	f := c.CreateFile("k", []byte("da"), []byte("ta"))
+	if f == nil {
+		t.Fatal("no file")
+	}
+	defer f.Close()
+	c.Remove("k")
+	got := make([]byte, 4)
+	if _, err := f.ReadAt(got, 0); err != nil || string(got) != "data" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestPutTrims(t *testing.T) {
+	c := newCache(t)
+	huge := c.CreateFile("huge")
+	defer huge.Close()
+	must(t, huge.Truncate(MaxBytes+1))
+	c.Put("k", nil)
+	if f, _ := c.OpenFile("huge"); f != nil {
+		t.Error("an item past the bound is left")
+	}
+}
+
+func TestAProgramKeepsItsIdentity(t *testing.T) {
+	self, err := os.Executable()
+	must(t, err)
+	info, err := os.Stat(self)
+	must(t, err)
+	if !strings.Contains(Program(), strconv.FormatInt(info.ModTime().UnixNano(), 10)) {
+		t.Errorf("%q would differ in the next process", Program())
 	}
 }

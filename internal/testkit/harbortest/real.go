@@ -53,6 +53,9 @@ func Each(t *testing.T, body func(*testing.T, Real)) {
 // start servers inside body, where Harbor can reach them.
 func Run(t *testing.T, release string, body func(*testing.T, Real)) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("Harbor takes seconds to start")
+	}
 	if dir := os.Getenv(offlineVariable); dir != "" {
 		clitest.Must(t, raiseLoopback())
 		body(t, Real{release, dir})
@@ -64,7 +67,7 @@ func Run(t *testing.T, release string, body func(*testing.T, Real)) {
 	}
 	self, err := os.Executable()
 	clitest.Must(t, err)
-	cmd := exec.Command(self, "-test.v", "-test.run="+exactly(t.Name()), fmt.Sprint("-test.short=", testing.Short()))
+	cmd := exec.Command(self, "-test.v", "-test.run="+exactly(t.Name()))
 	if deadline, ok := t.Deadline(); ok {
 		cmd.Args = append(cmd.Args, fmt.Sprint("-test.timeout=", time.Until(deadline)*9/10))
 	}
