@@ -19,7 +19,7 @@ const (
 )
 
 // overhead times submit, wait and fetch beside plain `harbor run`, on real Harbor with the host environment and four
-// slots. Harbor takes minutes, so each is run once.
+// slots.
 func overhead(b *bench) error {
 	if runtime.GOOS != "linux" {
 		b.row("not measured: the host environment needs Linux")
@@ -32,7 +32,7 @@ func overhead(b *bench) error {
 	if err != nil {
 		return err
 	}
-	b.runs = 1
+	b.runs = min(b.runs, 3)
 	b.row("case\thf-run s\tharbor run s\tratio\tstarts of Harbor\tgoal")
 	for _, c := range []struct {
 		name                  string
@@ -45,7 +45,9 @@ func overhead(b *bench) error {
 			"PATH=" + installed.Path(os.Getenv("PATH")), "HOME=" + b.work, "XDG_DATA_HOME=" + b.work,
 			"HFPIPE_STORE=" + filepath.Join(b.work, "store"), fmt.Sprint("ATTEMPTS=", c.attempts),
 		}, harbortest.QuietEnv...)
-		times, err := b.race(`harbor --version`, []string{throughHfpipe, plainHarbor}, env...) // which also warms the page cache
+		// Each run starts with a warm page cache and nothing stored. The output of the last ones is kept for the check below.
+		times, err := b.race(`harbor --version && rm -rf store && if [ -e results ] && [ -e jobs ]; then rm -rf results jobs; fi`,
+			[]string{throughHfpipe, plainHarbor}, env...)
 		if err != nil {
 			return err
 		}
