@@ -90,6 +90,20 @@ func TestManyJobsFreshTriesAndReuseOnEachTarget(t *testing.T) {
 	}
 }
 
+// A second `submit --reuse latest` would otherwise pay again for the trials that the first is running.
+func TestALiveRunIsNotReused(t *testing.T) {
+	t.Parallel()
+	o := launchtest.New(t)
+	o.SetFaults(control.Fault{Kind: control.Hang, Task: "primes"})
+	manifest := spreadable(o)
+	first := o.Submit(manifest).RunID
+	o.Harbor.AwaitHang(t)
+	fails(t, o.Run("hf-run", o.SubmitArgs(manifest, "--reuse", "latest")...), 1, "hf-run wait "+first)
+	o.Must("hf-run", "cancel", first)
+	o.SetFaults()
+	o.Wait(o.Submit(manifest, "--reuse", "latest").RunID, launch.Succeeded)
+}
+
 func TestTheHintOfADamagedArchiveWorks(t *testing.T) {
 	t.Parallel()
 	o := launchtest.New(t)

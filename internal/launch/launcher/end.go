@@ -136,10 +136,14 @@ func (h *Handle) finish(ctx context.Context) error {
 		}
 		return err
 	}
+	return h.refuseLive(ctx)
+}
+
+func (h *Handle) refuseLive(ctx context.Context) error {
 	histories, err := h.histories(ctx)
 	if live := liveJobs(histories); len(live) > 0 {
 		return fault.Reject("run_live", "run %s has not finished: its Job %s is %s", h.run.RunID, live[0].ID, live[0].State).
-			WithHint("wait for it, or `hf-run cancel %s` first", h.run.RunID)
+			WithHint("`hf-run wait %s` for it, or `hf-run cancel %[1]s` first", h.run.RunID)
 	}
 	return err
 }

@@ -22,7 +22,11 @@ type offer struct {
 
 // Reusable returns the trials that another run may carry over, by id: those that are done, whatever came of them.
 // One that the sandbox or the provider failed on each try is not done.
+// A live run is refused, since both runs would pay for the trials that it has yet to finish.
 func (h *Handle) Reusable(ctx context.Context) ([]plan.Reusable, error) {
+	if err := h.refuseLive(ctx); fault.CodeOf(err) == "run_live" { // an output can be readable where the target is not
+		return nil, err
+	}
 	output, err := h.readFinished(ctx, false)
 	if err != nil {
 		return nil, err
