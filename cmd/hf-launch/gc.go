@@ -41,7 +41,9 @@ func (c *gc) Run(ctx context.Context, env *cli.Env) error {
 	opts := launcher.CollectOptions{Target: c.Target, Keep: keeplocks.Locks(c.Keep, env.ReadLock)}
 	opts.Grace, opts.Delete, opts.Results = c.Grace, c.Delete, c.Results
 	var freeable, results uint64
+	found := false
 	err = l.Collect(ctx, store, opts, func(leftover runreport.Leftover) error {
+		found = true
 		switch {
 		case leftover.Deleted:
 		case leftover.IsUsersWork():
@@ -51,6 +53,9 @@ func (c *gc) Run(ctx context.Context, env *cli.Env) error {
 		}
 		return c.show(env, leftover)
 	})
+	if !found && err == nil && c.Grace > 0 {
+		env.Note("not_deleted", "nothing older than %v is unused; --grace 0 also takes what is younger", c.Grace)
+	}
 	if freeable > 0 {
 		env.Note("not_deleted", "--delete would free %s", humanize.Bytes(freeable))
 	}

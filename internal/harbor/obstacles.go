@@ -27,7 +27,7 @@ type Sandbox struct {
 const (
 	orExclude    = ", or leave the task out with benchmark.exclude_task_names"
 	otherSandbox = "choose another execution.environment" + orExclude
-	buildHint    = "use execution.environment: docker; or, if this machine has all that the image would, {type: host, ignore_build: true}"
+	buildHint    = "use execution.environment: docker; or, if this machine has all that the image would, {type: host, ignore_build: true}; with flags, -e docker or --ignore-build"
 )
 
 // unmet says, for each need, what the task wants.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -185,6 +186,15 @@ func TestARefusedLoginStopsTheRunAndCostsNoTry(t *testing.T) {
 			r.services.mu.Unlock()
 			r.expect("", 3, 0)
 		})
+	}
+}
+
+func TestAServerThatWantsAKeyGetsTheHintToNameOne(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
+	defer server.Close()
+	r := newRig(t).plan(fmt.Sprintf("matrix: {models: [{name: openai/m, base_url: %q}], agents: [terminus-2]}\n", server.URL+"/v1"))
+	if problem := r.expect("run_stopped", 0, 0).Problems[0]; !strings.Contains(problem.Hint, "--api-key-name") {
+		t.Errorf("got %+v", problem)
 	}
 }
 

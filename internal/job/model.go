@@ -115,10 +115,15 @@ func (s *schedule) closeIdleModels(all bool) {
 // denied returns a fault once a provider has refused the key or the bill. An agent would ask dozens of times more.
 func (s *schedule) denied() error {
 	for _, m := range s.models {
-		if m.refusedAny() && m.Lease.Usage().Denied > 0 {
-			return fault.Env("run_stopped", "%s refused the key, the credit or the access to %s", m.binding.Provider, m.binding.Model).
-				WithHint("mend that; hf-run retry %s then runs the pending trials", s.attempt.RunID)
+		if !m.refusedAny() || m.Lease.Usage().Denied == 0 {
+			continue
 		}
+		if m.binding.Secret == "" {
+			return fault.Env("run_stopped", "%s wants a key for %s, and the run sends none", m.binding.Provider, m.binding.Model).
+				WithHint("name it in the model's api_key_name; with flags, --api-key-name NAME --secret NAME")
+		}
+		return fault.Env("run_stopped", "%s refused the key, the credit or the access to %s", m.binding.Provider, m.binding.Model).
+			WithHint("mend that; hf-run retry %s then runs the pending trials", s.attempt.RunID)
 	}
 	return nil
 }

@@ -2,9 +2,12 @@ package gate
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/hfpipe/hfpipe/internal/eval/evidence"
 	"github.com/hfpipe/hfpipe/internal/eval/identity"
+	"github.com/hfpipe/hfpipe/internal/harbor"
 )
 
 // Caveats is what a reader should know, and what decides nothing.
@@ -29,6 +32,14 @@ func (j *judgement) caveats() (c Caveats) {
 		note(a.RetriedOnRequest > 0, "retry --failed gave the %s %d more chances at trials that had no score", s.name, a.RetriedOnRequest)
 		note(len(s.summary.Parts) > 0, "the %s ran on machines that differ, so neither run is held to what they differ in", s.name)
 		note(s.context.Runtime.HarborVersion == identity.Unknown, "the %s does not say which release of Harbor ran it", s.name)
+	}
+	// A misspelt name would bound nothing. It is no error, since an agent may raise classes of its own.
+	for _, name := range slices.Sorted(maps.Keys(j.policy.MaxExceptions)) {
+		note(harbor.FaultOf(name) == harbor.UnknownFault, "max_exceptions names %q, which is not one of Harbor's exceptions", name)
+	}
+	for _, metric := range slices.Sorted(maps.Keys(j.policy.MetricDirections)) {
+		_, reported := j.baseline.totals.Metrics[metric]
+		note(!reported, "metric_directions names %q, which the baseline does not report", metric)
 	}
 	return c
 }

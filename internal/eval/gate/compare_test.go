@@ -120,3 +120,16 @@ func TestNotes(t *testing.T) {
 		t.Errorf("a flaw: %q", notes)
 	}
 }
+
+func TestAMisspeltNameInAPolicyIsNoted(t *testing.T) {
+	s := promotable()
+	s.policy.MaxExceptions = map[string]int{"AgentTimeoutError": 0, "AgentTimeoutErorr": 0}
+	s.policy.MetricDirections = map[string]string{"reward": "maximize", "rewrd": "minimize"}
+	want := []string{
+		`max_exceptions names "AgentTimeoutErorr", which is not one of Harbor's exceptions`,
+		`metric_directions names "rewrd", which the baseline does not report`,
+	}
+	if got := s.decide().Notes; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}

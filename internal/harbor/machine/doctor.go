@@ -101,7 +101,7 @@ func (m Machine) checkEngine(ctx context.Context, engine string) (name string, p
 
 	orHost := ""
 	if (err != nil || noCompose != nil) && m.checkHost(ctx) == nil {
-		orHost = "; or set execution.environment: host, which needs no engine"
+		orHost = "; or set execution.environment: host (with flags, -e host), which needs no engine"
 	}
 	switch _, missing := m.lookPath(engine); {
 	case missing != nil:

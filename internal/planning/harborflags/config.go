@@ -49,6 +49,9 @@ func (d *draft) readConfig(files []string, read ReadFile) error {
 	if err != nil {
 		return err
 	}
+	if !root.get("api_version").empty() {
+		return fault.Reject("config_key", "is a run manifest, and no Harbor job config").At(files[0]).WithHint("give it without -c")
+	}
 	r := &configReader{draft: d, file: files[0]}
 	if old := root.take("orchestrator"); !old.empty() { // older releases kept these here
 		old.take("type")

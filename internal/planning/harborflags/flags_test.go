@@ -136,6 +136,7 @@ func TestJobConfig(t *testing.T) {
 		dataset + "agents: oracle\nverifier: 3":                                                                                    "!must be a list of mappings & must be a mapping",
 		"tasks: [{path: 'a/b*'}, {path: a/c}]":                                                                                     "path: a, selected_only: true} task_names: ['b[*]', c]",
 		"tasks: [{path: a/b}, {path: c/d, git_url: x}]":                                                                            "!tasks[1].path cannot & tasks[1].git_url cannot",
+		"api_version: harbor-hf/v1alpha1":                                                                                          "!is a run manifest",
 		"datasets: [{path: a}, {path: b}]":                                                                                         "!a run has one source",
 		"datasets: [{name: terminal-bench, version: '2.0'}]":                                                                       "!harbor download",
 		"datasets: [{repo: a/b@" + strings.Repeat("c", 40) + "}]":                                                                  "{name: b} & type: git repository: a/b revision: ccc & path: tasks",

@@ -53,6 +53,10 @@ func Parse(name string, data []byte) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
+	if root := doc.Root(); !root.Key("api_version").Given() && !root.Key("benchmark").Given() && (root.Key("datasets").Given() || root.Key("tasks").Given()) {
+		return nil, fault.Reject("missing_field", "has no api_version, and looks like a Harbor job config").At(name).
+			WithHint("give it with -c; hf-run init -c prints it as a run manifest")
+	}
 	m := &Manifest{text: data, doc: doc}
 	doc.Decode(m, forms)
 	m.checkSource()
