@@ -24,6 +24,9 @@ func finishedRun(f *fixture) (*Handle, []plan.Reusable) {
 	tries[0].Reward, tries[1].Try = new(0.0), 2
 	f.addBatch("1", 100, tries[0], lost(tries[1], 1), lost(tries[2], 1), tries[4])
 	f.addBatch("2", 100, unscored(tries[1]), lost(tries[2], 2), lost(tries[2], 3), tries[5])
+	_, err := old.Reusable(f.t.Context())
+	f.fails(err, "run_live")
+	f.must(f.service.Cancel(f.t.Context(), "job-1"))
 	offered, err := old.Reusable(f.t.Context())
 	f.must(err)
 	f.planWith(strings.Replace(manifest, "max_trials_per_shard: 6", "max_trials_per_shard: 2", 1), plan.Options{RunID: "new", Reuse: offered})
@@ -53,6 +56,7 @@ func TestReusedTrialsAreCopiedBeforeAnyJobWhateverCameOfThem(t *testing.T) {
 			t.Errorf("got %+v", try)
 		}
 	}
+	f.must(f.service.Cancel(t.Context(), "job-2"))
 	if again, err := h.Reusable(t.Context()); err != nil || len(again) != 4 {
 		t.Errorf("the new run offers %+v, %v", again, err)
 	}
@@ -96,6 +100,6 @@ func TestAPlanWhoseReusedTrialsAreGoneStartsNothing(t *testing.T) {
 		f.must(lose(f, placeOf(old.run.Requests[0])))
 		_, err := f.submit()
 		f.fails(err, code)
-		f.jobsAre("job-1=running")
+		f.jobsAre("job-1=cancelled")
 	}
 }
