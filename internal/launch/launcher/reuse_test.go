@@ -56,7 +56,11 @@ func TestReusedTrialsAreCopiedBeforeAnyJobWhateverCameOfThem(t *testing.T) {
 			t.Errorf("got %+v", try)
 		}
 	}
-	f.must(f.service.Cancel(t.Context(), "job-2"))
+	jobs, err := f.service.List(t.Context())
+	f.must(err)
+	for _, job := range jobs {
+		f.must(f.service.Cancel(t.Context(), job.ID))
+	}
 	if again, err := h.Reusable(t.Context()); err != nil || len(again) != 4 {
 		t.Errorf("the new run offers %+v, %v", again, err)
 	}
